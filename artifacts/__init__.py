@@ -1,0 +1,1 @@
+"""What lies on disk: cache keys, publishing, and one module per format."""

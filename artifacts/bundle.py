@@ -1,0 +1,57 @@
+"""A model folder: weights as safetensors, and everything else as JSON."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from artifacts.digests import digest_bytes
+from artifacts.errors import R3NetError
+from artifacts.files import read_versioned, write_json
+from artifacts.vocabulary import Vocabulary
+
+FORMAT = 1
+CONFIG, WORDS, WEIGHTS = FILES = ("config.json", "vocabulary.json", "model.safetensors")
+# The report adds these to a run's copy.
+RUN_SETTINGS, CARD, BACKBONE = "settings.json", "README.md", "backbone.safetensors"
+
+
+@dataclass(frozen=True)
+class Bundle:
+    model: dict[str, Any]  # the model's settings and its data's shape
+    backbone: dict[str, Any]  # the extraction settings, and the digest of the backbone's file as "weights"
+    max_words: int
+    vocabulary: Vocabulary
+    weights: bytes
+
+
+def write_bundle(folder: Path, bundle: Bundle) -> None:
+    (folder / WEIGHTS).write_bytes(bundle.weights)
+    config = {"format": FORMAT, "model": bundle.model, "backbone": bundle.backbone, "max_words": bundle.max_words}
+    write_json(folder / CONFIG, config | {"weights_sha256": digest_bytes(bundle.weights)})
+    write_json(folder / WORDS, {"format": FORMAT, **vars(bundle.vocabulary)})
+
+
+def read_bundle(folder: Path) -> Bundle:
+    if missing := [name for name in FILES if not (folder / name).is_file()]:
+        raise R3NetError(f"{folder} is not a whole model folder: it lacks {', '.join(missing)}. Name a run's model/.")
+    config, words = read_versioned(folder / CONFIG, FORMAT), read_versioned(folder / WORDS, FORMAT)
+    weights = (folder / WEIGHTS).read_bytes()
+    try:
+        vocabulary = Vocabulary(words["words"], words["skeleton"])
+        sound = digest_bytes(weights) == config["weights_sha256"] and len(vocabulary.words) == config["model"]["words"]
+        bundle = Bundle(config["model"], config["backbone"], config["max_words"], vocabulary, weights)
+    except (KeyError, TypeError):
+        sound = False
+    if not sound:
+        raise R3NetError(f"The files in {folder} are damaged, or come from different models. Copy the folder again.")
+    return bundle
+
+
+def write_run_settings(folder: Path, settings: dict[str, Any]) -> None:
+    write_json(folder / RUN_SETTINGS, {"format": FORMAT, "settings": settings})
+
+
+def read_run_settings(folder: Path) -> dict[str, Any]:
+    """Empty for a bundle taken straight from the cache."""
+    path = folder / RUN_SETTINGS
+    return dict(read_versioned(path, FORMAT)["settings"]) if path.exists() else {}

@@ -1,0 +1,30 @@
+"""Training checkpoints: a line with a checksum, a line of JSON, then safetensors. The last two are kept."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+from artifacts.digests import digest_bytes
+from artifacts.files import write_atomically
+
+FORMAT = 1
+LATEST, PREVIOUS = "checkpoint", "checkpoint.previous"
+
+
+def write_checkpoint(folder: Path, state: dict[str, Any], tensors: bytes) -> None:
+    body = json.dumps({"format": FORMAT, "state": state}).encode() + b"\n" + tensors
+    if (folder / LATEST).exists():
+        (folder / LATEST).replace(folder / PREVIOUS)
+    write_atomically(folder / LATEST, digest_bytes(body).encode() + b"\n" + body)
+
+
+def read_checkpoint(folder: Path) -> tuple[dict[str, Any], bytes] | None:
+    for path in (folder / LATEST, folder / PREVIOUS):
+        if path.exists():
+            checksum, _, body = path.read_bytes().partition(b"\n")
+            if checksum == digest_bytes(body).encode():
+                header, _, tensors = body.partition(b"\n")
+                return json.loads(header)["state"], tensors
+            print(f"train: {path} is damaged, so its steps are trained again", file=sys.stderr)
+    return None

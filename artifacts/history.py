@@ -1,0 +1,28 @@
+"""What training leaves beside the model: its curves, and captions that were chosen on validation."""
+
+from pathlib import Path
+from typing import Any
+
+from artifacts.files import read_versioned, write_json
+
+FORMAT = 1
+FILE = "history.json"
+BLIND = "blind.json"
+LOG, TENSORBOARD = "train.log", "tensorboard"
+
+
+def write_history(folder: Path, history: dict[str, Any]) -> None:
+    write_json(folder / FILE, {"format": FORMAT, **history})
+
+
+def read_history(folder: Path) -> dict[str, Any]:
+    """Has "losses" and "validations", both lists of rows with a "step", "best_step" and its "validation_captions"."""
+    return read_versioned(folder / FILE, FORMAT)
+
+
+def write_blind_caption(folder: Path, caption: str) -> None:
+    write_json(folder / BLIND, {"format": FORMAT, "caption": caption})
+
+
+def read_blind_caption(folder: Path) -> str:
+    return str(read_versioned(folder / BLIND, FORMAT)["caption"])

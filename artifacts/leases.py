@@ -1,0 +1,56 @@
+"""What each live command uses and has made. `r3net gc` spares it, and the summary tells "ran" from "cached" by it."""
+
+import json
+import os
+import shutil
+import socket
+import uuid
+from collections.abc import Iterable
+from pathlib import Path
+
+import psutil
+
+from artifacts.cache import Cache
+from artifacts.files import write_atomically
+
+THIS_COMMAND = f"{socket.gethostname()}-{os.getpid()}-{uuid.uuid4().hex[:8]}"
+COLLECTING = "gc"  # the lock under which leases are taken, and read by the collector
+
+
+class Lease:
+    def __init__(self, cache: Cache, holder: str) -> None:
+        """`holder` is a command's `THIS_COMMAND`, a dash, and a number for the run inside it."""
+        self.cache, self.folder = cache, cache.root / "live" / holder
+
+    def hold(self, entries: Iterable[Path]) -> None:
+        names = [entry.relative_to(self.cache.root).as_posix() for entry in entries]
+        with self.cache.lock(COLLECTING):
+            self.folder.mkdir(parents=True, exist_ok=True)
+            write_atomically(self.folder / "held.json", json.dumps(names).encode())
+
+    def held(self) -> list[Path]:
+        try:
+            return [self.cache.root / name for name in json.loads((self.folder / "held.json").read_bytes())]
+        except FileNotFoundError:
+            return []
+
+    def note_work(self, stage: str, seconds: float) -> None:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        with (self.folder / f"{stage}.ran").open("a") as file:
+            file.write(f"{seconds}\n")
+
+    def work_done(self) -> dict[str, float]:
+        """Stage → seconds."""
+        return {path.stem: sum(map(float, path.read_text().split())) for path in self.folder.glob("*.ran")}
+
+    def release(self) -> None:
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+    def is_live(self) -> bool:
+        """A command on another machine can't be asked, and counts as live."""
+        host, pid, *_ = self.folder.name.rsplit("-", 3)
+        return host != socket.gethostname() or psutil.pid_exists(int(pid))
+
+
+def leases(cache: Cache) -> list[Lease]:
+    return [Lease(cache, folder.name) for folder in cache.root.glob("live/*-*-*-*")]

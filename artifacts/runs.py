@@ -1,0 +1,87 @@
+"""`runs/<name>/`: the latest run of that name, replaced as a whole."""
+
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from artifacts.cache import MANIFEST, Cache, Entry, read_manifest
+from artifacts.digests import digest_value
+from artifacts.errors import R3NetError
+from artifacts.feature_index import read_index
+from artifacts.files import read_versioned, write_json
+from artifacts.history import LOG, TENSORBOARD
+
+FORMAT = 1
+RUN, PROVENANCE = "run.json", "provenance.json"
+REPORT, MODEL = "report.html", "model"
+
+
+def check_replaceable(folder: Path, marker: str = RUN) -> None:
+    """Only a folder that r3net made is ever replaced. It is known by `marker`, or by the provenance beside it."""
+    if folder.exists() and not any((folder / name).exists() for name in (marker, PROVENANCE)):
+        if not folder.is_dir() or any(folder.iterdir()):
+            raise R3NetError(f"{folder} exists, and is not an earlier run. Move it, or choose another --name.")
+
+
+def replace_folder(cache: Cache, folder: Path, fill: Callable[[Path], None]) -> None:
+    """Fills a new folder and swaps it in, so `folder` never mixes two runs. Files that the user added stay."""
+    new, old = (folder.with_name(f".{folder.name}.{age}") for age in ("new", "old"))
+    with cache.lock(f"run-{digest_value(folder.name)[:24]}"):
+        if old.exists() and not folder.exists():  # killed between the two renames
+            old.rename(folder)
+        _retire(old, folder)
+        shutil.rmtree(new, ignore_errors=True)
+        new.mkdir()
+        fill(new)
+        if folder.exists():
+            folder.rename(old)
+        new.rename(folder)
+        _retire(old, folder)
+
+
+def _retire(old: Path, folder: Path) -> None:
+    if old.exists():
+        for path in old.iterdir():
+            if not (folder / path.name).exists():
+                path.rename(folder / path.name)
+        shutil.rmtree(old)
+
+
+def publish_run(
+    cache: Cache, folder: Path, entries: dict[str, Entry], ran: dict[str, float], settings: dict[str, Any]
+) -> None:
+    """`ran` has the seconds of each stage that this command ran."""
+    stages = {
+        stage: {
+            "status": "ran" if stage in ran else "cached",
+            "key": entry.manifest["key"],
+            "seconds": round(ran.get(stage, 0.0), 2),
+            "path": entry.path.relative_to(cache.root.parent).as_posix(),
+        }
+        for stage, entry in entries.items()
+    }
+    shards = {shard.name: read_manifest(shard) or {} for shard in read_index(entries["features"].path)}
+    provenance = {
+        "stages": {stage: entry.manifest for stage, entry in entries.items()},
+        "feature_shards": {
+            key: {part: shard.get(part) for part in ("notes", "versions")} for key, shard in shards.items()
+        },
+    }
+
+    def fill(new: Path) -> None:
+        shutil.copytree(entries["report"].path, new, ignore=shutil.ignore_patterns(MANIFEST), dirs_exist_ok=True)
+        shutil.copytree(entries["train"].path / TENSORBOARD, new / TENSORBOARD)
+        shutil.copy(entries["train"].path / LOG, new)
+        write_json(new / PROVENANCE, {"format": FORMAT, **provenance})
+        write_json(new / RUN, {"format": FORMAT, "stages": stages, "settings": settings})
+
+    replace_folder(cache, folder, fill)
+
+
+def read_run(folder: Path) -> dict[str, Any]:
+    return read_versioned(folder / RUN, FORMAT)
+
+
+def read_provenance(folder: Path) -> dict[str, Any]:
+    return read_versioned(folder / PROVENANCE, FORMAT)

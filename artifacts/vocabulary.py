@@ -1,0 +1,43 @@
+"""`vocabulary.json`, the words and the skeleton with their counts, and `labels.json`, each pair's skeleton words."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from artifacts.files import read_versioned, write_json
+
+FORMAT = 1
+FILE = "vocabulary.json"
+LABELS = "labels.json"
+SPECIAL_WORDS = ["<pad>", "<unk>", "<start>", "<end>"]
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    words: list[str]  # a word's place is its token, so the special words come first
+    skeleton: list[str]
+
+
+def write_vocabulary(
+    folder: Path, statistics: dict[str, Any], counts: dict[str, int], tags: dict[str, str], labels: dict[str, list[str]]
+) -> None:
+    """`counts` has the kept words and `tags` the skeleton words, both in order."""
+    skeleton = {word: {"tag": tag, "count": counts[word]} for word, tag in tags.items()}
+    content = {"format": FORMAT, "statistics": statistics, "skeleton": skeleton}
+    write_json(folder / FILE, content | {"special_words": SPECIAL_WORDS, "words": counts})
+    rows = ",\n".join(f"{json.dumps(id)}: {json.dumps(words, ensure_ascii=False)}" for id, words in labels.items())
+    (folder / LABELS).write_text(f'{{"format": {FORMAT}, "labels": {{\n{rows}\n}}}}\n', encoding="utf-8")
+
+
+def read_vocabulary(folder: Path) -> Vocabulary:
+    content = read_versioned(folder / FILE, FORMAT)
+    return Vocabulary([*content["special_words"], *content["words"]], list(content["skeleton"]))
+
+
+def read_statistics(folder: Path) -> dict[str, Any]:
+    return dict(read_versioned(folder / FILE, FORMAT)["statistics"])
+
+
+def read_labels(folder: Path) -> dict[str, list[str]]:
+    return dict(read_versioned(folder / LABELS, FORMAT)["labels"])

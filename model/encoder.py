@@ -1,0 +1,52 @@
+"""Encodes each image on its own: projection, then the relation embedding (Eq. 1–3)."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from model.dropout import Dropout
+from model.settings import DataShape, ModelSettings
+
+
+def cell_coordinates(rows: int, columns: int) -> Tensor:
+    """(cells, 2): 2j/W − 1, then 2i/H − 1, for the cell at row i and column j."""
+    i, j = torch.meshgrid(torch.arange(rows), torch.arange(columns), indexing="ij")
+    return torch.stack([2 * j / columns - 1, 2 * i / rows - 1], -1).flatten(0, 1)
+
+
+class Projection(nn.Linear):
+    """† X = ReLU(W [features; coordinates] + b)."""
+
+    coordinates: Tensor
+
+    def __init__(self, settings: ModelSettings, shape: DataShape) -> None:
+        super().__init__(shape.channels + 2, settings.width)
+        self.register_buffer("coordinates", cell_coordinates(shape.rows, shape.columns), persistent=False)
+
+    def forward(self, cells: Tensor) -> Tensor:
+        """(images, cells, channels) → (images, cells, width). The coordinates' part is the same for every image."""
+        position = F.linear(self.coordinates, self.weight[:, -2:], self.bias)
+        return (F.linear(cells, self.weight[:, :-2]) + position).relu_()
+
+
+class RelationEmbedding(nn.Module):
+    def __init__(self, settings: ModelSettings) -> None:
+        super().__init__()
+        self.heads = settings.heads
+        self.query = nn.Linear(settings.width, settings.width)
+        self.key = nn.Linear(settings.width, settings.width)
+        self.value = nn.Linear(settings.width, settings.width)
+        self.drop = Dropout(settings.attention_dropout)
+        self.norm = nn.LayerNorm(settings.width, eps=1e-6)
+
+    def forward(self, x: Tensor) -> Tensor:
+        # Eq. 1: each is (images, heads, cells, width / heads)
+        query, key, value = (
+            layer(x).unflatten(-1, (self.heads, -1)).transpose(1, 2) for layer in (self.query, self.key, self.value)
+        )
+        # Eq. 2. The fused CPU kernel has no dropout.
+        if self.drop.active and x.device.type == "cpu":
+            attended = self.drop((query * query.shape[-1] ** -0.5 @ key.mT).softmax(-1)) @ value
+        else:
+            attended = F.scaled_dot_product_attention(query, key, value, dropout_p=self.drop.rate * self.training)
+        return self.norm(x + attended.transpose(1, 2).flatten(2))  # Eq. 3, † with a residual and a norm

@@ -1,0 +1,37 @@
+"""Greedy decoding."""
+
+import torch
+from torch import Tensor
+
+from model.decoder import Decoder
+from model.network import Change
+from model.settings import END, PAD, START
+
+
+def allowed_log_probs(decoder: Decoder, h_caption: Tensor) -> Tensor:
+    """Padding, unknown and start are never written."""
+    log_probs = decoder.log_probs(h_caption)
+    log_probs[:, :END] = -torch.inf
+    return log_probs
+
+
+def greedy(decoder: Decoder, change: Change, steps: int) -> Tensor:
+    """Tokens (pairs, steps): words, the end token if there is room, padding. Finished captions leave the batch."""
+    state, weights = decoder.start(change.views, change.skeleton_feature)
+    rows = torch.arange(len(change.views), device=change.views.device)
+    tokens = rows.new_full((len(rows), steps), PAD)
+    words = torch.full_like(rows, START)
+    for step in range(steps):
+        state, _ = decoder.step(state, weights, decoder.word_gates(words))
+        words = allowed_log_probs(decoder, state.h_caption).argmax(-1)
+        tokens[rows, step] = words
+        going = (words != END).nonzero().squeeze(1)
+        if len(going) == 0:
+            break
+        if len(going) < len(rows):
+            state, rows, words = state.select(going), rows[going], words[going]
+    return tokens
+
+
+def words_of(tokens: Tensor) -> list[list[int]]:
+    return [[token for token in row if token > END] for row in tokens.tolist()]

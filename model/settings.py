@@ -1,0 +1,61 @@
+"""The model's shape. Free of torch, so that a cached run can read it."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Variant = Literal["baseline", "rrm", "r3net", "r3net_ssp"]
+PAD, UNKNOWN, START, END = range(4)
+NORM_GROUPS = 32
+
+
+@dataclass(frozen=True)
+class ModelSettings:
+    variant: Variant = "r3net_ssp"
+    """Which parts of the model to use."""
+    width: int = 256
+    """Channels of an encoded cell."""
+    heads: int = 4
+    """Heads of the relation embedding."""
+    localizer_width: int = 128
+    """Channels inside the localizer."""
+    lstm_size: int = 512
+    """State size of both LSTMs."""
+    visual_size: int = 512
+    """Size of the decoder's visual summary."""
+    word_size: int = 300
+    """Size of a word embedding."""
+    dropout: float = 0.5
+    """Dropout rate, except on attention weights."""
+    attention_dropout: float = 0.1
+    """Dropout rate on the relation embedding's attention weights."""
+
+    def __post_init__(self) -> None:
+        if self.width % self.heads:
+            raise ValueError(f"--width ({self.width}) must be a multiple of --heads ({self.heads})")
+        if self.localizer_width % NORM_GROUPS:
+            raise ValueError(f"--localizer-width must be a multiple of {NORM_GROUPS}")
+        if max(self.dropout, self.attention_dropout) >= 1:
+            raise ValueError("--dropout and --attention-dropout must be below 1")
+
+    @property
+    def has_reconstruction(self) -> bool:
+        return self.variant != "baseline"
+
+    @property
+    def has_relation(self) -> bool:
+        return self.variant not in ("baseline", "rrm")
+
+    @property
+    def has_skeleton(self) -> bool:
+        return self.variant == "r3net_ssp"
+
+
+@dataclass(frozen=True)
+class DataShape:
+    """The sizes that the features and the vocabulary decide."""
+
+    channels: int
+    rows: int
+    columns: int
+    words: int
+    skeleton_words: int

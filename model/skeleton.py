@@ -1,0 +1,25 @@
+"""The syntactic skeleton predictor, SSP (Eq. 12–15)."""
+
+import torch
+from torch import Tensor, nn
+
+from model.dropout import Dropout
+from model.settings import DataShape, ModelSettings
+
+
+class SkeletonPredictor(nn.Module):
+    def __init__(self, settings: ModelSettings, shape: DataShape) -> None:
+        super().__init__()
+        self.hidden = nn.Linear(3 * settings.width, settings.width)
+        self.out = nn.Linear(settings.width, shape.skeleton_words)
+        self.embed = nn.Linear(shape.skeleton_words, settings.width)
+        self.feature = nn.Linear(settings.width, settings.width)
+        self.drop = Dropout(settings.dropout)
+
+    def forward(self, before: Tensor, after: Tensor, difference: Tensor) -> tuple[Tensor, Tensor]:
+        """The words' logits (pairs, skeleton words) and their feature E (pairs, width)."""
+        # Eq. 12. The gradient of a sum is a view; that of a mean is a copy.
+        summary = torch.cat([x.sum(1) for x in (before, after, difference)], -1) / before.shape[1]
+        logits = self.drop(self.out(self.drop(self.hidden(summary)).relu()))  # Eq. 13
+        feature = self.drop(self.feature(self.drop(self.embed(logits.sigmoid())))).relu()  # Eq. 15
+        return logits, feature

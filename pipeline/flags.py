@@ -1,0 +1,68 @@
+"""Each field of a settings dataclass is a flag, and the text under it is the flag's help."""
+
+import ast
+import inspect
+import math
+import textwrap
+from dataclasses import dataclass, fields
+from itertools import pairwise
+from typing import Any, Literal, get_args, get_origin
+
+from artifacts.errors import R3NetError, suggestion
+
+MAY_BE_ZERO = ("seed", "limit")
+SWITCH_VALUES = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+
+
+def dashed(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+@dataclass(frozen=True)
+class Flag:
+    name: str
+    kind: Any
+    help: str
+
+    def parse(self, text: str, kind: Any = None) -> Any:
+        kind, text = kind or self.kind, text.strip()
+        if get_origin(kind) is tuple:
+            return tuple(self.parse(part, get_args(kind)[0]) for part in text.split(",") if part.strip())
+        if get_origin(kind) is Literal or kind is bool:
+            choices = SWITCH_VALUES if kind is bool else {choice: choice for choice in get_args(kind)}
+            if text.lower() not in choices:
+                raise R3NetError(f"{dashed(self.name)} can't be {text}. {suggestion(text, choices)}")
+            return choices[text.lower()]
+        if kind is str:
+            return text
+        least = int(kind is int and self.name not in MAY_BE_ZERO)
+        try:
+            number = kind(text)
+        except ValueError:
+            number = math.nan
+        if not least <= number < 2**63:
+            wanted = "a whole number" if kind is int else "a number"
+            raise R3NetError(f"{dashed(self.name)} can't be {text}. Give {wanted}, {least} or more.")
+        return number
+
+
+def _field_texts(kind: type) -> dict[str, str]:
+    texts = {}
+    for owner in kind.__mro__[:-1]:
+        definition = ast.parse(textwrap.dedent(inspect.getsource(owner))).body[0]
+        assert isinstance(definition, ast.ClassDef)
+        for field, following in pairwise(definition.body):
+            if isinstance(field, ast.AnnAssign) and isinstance(following, ast.Expr):
+                texts[ast.unparse(field.target)] = ast.literal_eval(following.value)
+    return texts
+
+
+def flags_of(*kinds: type) -> dict[str, Flag]:
+    flags = {}
+    for kind in kinds:
+        texts = _field_texts(kind)
+        for field in fields(kind):
+            item = get_args(field.type)[0] if get_origin(field.type) is tuple else field.type
+            choices = f" Values: {', '.join(get_args(item))}." if get_origin(item) is Literal else ""
+            flags[field.name] = Flag(field.name, field.type, texts[field.name] + choices)
+    return flags

@@ -1,0 +1,77 @@
+"""Makes the `luigi` command behave as a tool should when it runs one of our goals, with or without a `luigi.cfg`."""
+
+import logging
+import multiprocessing
+import sys
+from types import TracebackType
+
+from luigi.configuration import get_config
+from luigi.task_register import Register
+
+from artifacts.errors import R3NetError, describe, suggestion
+from pipeline.flags import dashed
+
+GOALS = ("RunAll", "Ingest", "Features", "Vocabulary", "Train", "Ablation")
+# Luigi exits with 0 after each of these, unless told otherwise.
+FAILURES = ("task_failed", "missing_data", "already_running", "scheduling_error", "not_run", "unhandled_exception")
+SCHEDULER_OPTIONS = ("scheduler_host", "scheduler_port", "scheduler_url")
+INTERRUPTED = "Interrupted. The same command carries on from here."
+
+
+def _shorten(record: logging.LogRecord) -> bool:
+    """A failure is one message. `--log-level DEBUG` keeps the traceback."""
+    error = record.exc_info[1] if record.exc_info else None
+    if error and not logging.getLogger(record.name).isEnabledFor(logging.DEBUG):
+        hint = "" if isinstance(error, R3NetError | OSError) else " (--log-level DEBUG shows where)"
+        record.msg, record.args, record.exc_info = "%s", (describe(error) + hint,), None
+    return True
+
+
+def _quiet_interrupt(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
+    if issubclass(kind, KeyboardInterrupt):
+        print(f"\n{INTERRUPTED}", file=sys.stderr)
+    elif issubclass(kind, R3NetError):
+        print(f"ERROR: {error}", file=sys.stderr)
+    else:
+        sys.__excepthook__(kind, error, trace)
+
+
+def _check_flags(goal: str, flags: list[str]) -> None:
+    """Luigi answers an unknown flag with its whole usage text."""
+    everywhere = [dashed(name if bare else f"{task}_{name}") for task, bare, name, _ in Register.get_all_params()]
+    own = [dashed(name) for name, _ in Register.get_task_cls(goal).get_params()]
+    for flag in flags:
+        if not any(known.startswith(flag) for known in own + everywhere):
+            sys.exit(f"ERROR: {flag} is not a flag of {goal}. {suggestion(flag, [*own, '--workers'])}")
+
+
+def _set_defaults(flags: list[str]) -> None:
+    config = get_config()
+
+    def is_set(section: str, option: str) -> bool:
+        return any(config.has_option(section, spelling) for spelling in (option, option.replace("_", "-")))
+
+    defaults = {("retcode", failure): "1" for failure in FAILURES}
+    defaults["core", "no_lock"] = "true"  # its lock is keyed on the command line; ours are keyed on the results
+    defaults["core", "log_level"] = "WARNING"
+    # A default of local_scheduler would make Luigi ignore the scheduler that the user named.
+    if not any(dashed(o) in flags or is_set("core", o) or is_set("core", f"default_{o}") for o in SCHEDULER_OPTIONS):
+        defaults["core", "local_scheduler"] = "true"
+    for (section, option), value in defaults.items():
+        if not is_set(section, option):
+            config.set(section, option, value)
+
+
+def adopt_command_line(arguments: list[str]) -> None:
+    goal = next((argument for argument in arguments if argument in GOALS), None)
+    if goal:
+        sys.excepthook = _quiet_interrupt
+    import pipeline.ablation  # noqa: F401 (registers the goals)
+
+    if not goal:
+        return
+    logging.getLogger("luigi-interface").addFilter(_shorten)
+    flags = [argument.partition("=")[0] for argument in arguments if argument.startswith("--")]
+    _check_flags(goal, flags)
+    _set_defaults(flags)
+    multiprocessing.set_start_method("spawn", force=True)  # a fork hangs once torch has run threads

@@ -1,0 +1,129 @@
+"""From flags, `luigi.cfg` and a preset to checked settings."""
+
+import re
+from dataclasses import asdict, dataclass, fields
+from pathlib import Path
+from typing import Any, Literal, get_args
+
+from artifacts.bundle import Bundle, read_bundle
+from artifacts.errors import R3NetError, suggestion
+from artifacts.jobs import Runtime, restore
+from model.settings import ModelSettings
+from pipeline.flags import dashed, flags_of
+from pipeline.presets import default_preset, preset_values
+from tasks.decode.settings import DecodeSettings
+from tasks.features.settings import FeatureSettings
+from tasks.ingest.settings import DatasetName, DataSettings
+from tasks.score.settings import ScoreSettings
+from tasks.train.settings import TrainSettings
+from tasks.vocabulary.settings import VocabularySettings
+
+
+@dataclass(frozen=True)
+class RunSettings:
+    """Where things are. Keys hold the content found there, never the path."""
+
+    preset: Literal["paper", "small", "smoke"]
+    """The settings to start from. Default: small for demo and custom, else paper."""
+    data_dir: str
+    """The dataset's folder, which is only read once it is there. Default: data/<dataset>."""
+    name: str
+    """This run's folder inside the workdir. Default: the dataset's name."""
+    workdir: str = "runs"
+    """Where results and the cache go. Default: runs."""
+    data_url: str = ""
+    """A mirror or a local archive from which to make a missing data folder."""
+    scenes: int = 1600
+    """Training scenes to render into a missing demo folder. An eighth as many go into val, and into test."""
+    weights: str = ""
+    """A local file of backbone weights, safetensors or a torch state dict. Default: the hub's."""
+    init_from: str = ""
+    """A model folder to fine-tune. It sets the backbone, the variant and the sizes."""
+
+
+@dataclass(frozen=True)
+class Options:
+    data: DataSettings
+    run: RunSettings
+    features: FeatureSettings
+    vocabulary: VocabularySettings
+    model: ModelSettings
+    train: TrainSettings
+    decode: DecodeSettings
+    score: ScoreSettings
+    runtime: Runtime
+
+    @property
+    def data_dir(self) -> Path:
+        return Path(self.run.data_dir).expanduser()
+
+    @property
+    def workdir(self) -> Path:
+        return Path(self.run.workdir).expanduser()
+
+    @property
+    def run_dir(self) -> Path:
+        return self.workdir / self.run.name
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """All that can shape a result."""
+        parts = (self.data, self.features, self.vocabulary, self.model, self.train, self.decode, self.score)
+        return {name: value for part in parts for name, value in asdict(part).items()}
+
+
+PARTS: dict[str, Any] = {part.name: part.type for part in fields(Options)}
+FLAGS = flags_of(*PARTS.values())
+FREE_WHEN_FINE_TUNING = ("dropout", "attention_dropout", "precision")
+
+
+def _fixed_by(first_model: Bundle, given: dict[str, Any]) -> dict[str, Any]:
+    stored = first_model.model | first_model.backbone
+    fixed = {
+        name: value
+        for name, value in stored.items()
+        if name in FLAGS and name not in (*FREE_WHEN_FINE_TUNING, "weights")
+    }
+    for name, value in fixed.items():
+        if given.get(name, value) != value:
+            raise R3NetError(
+                f"The model in --init-from has {name} {value}, not {given[name]}. Leave {dashed(name)} out."
+            )
+    return fixed
+
+
+def check_run_name(name: str) -> None:
+    if name.lower() == "cache" or not re.fullmatch(r"[^./\\][^/\\]{0,150}", name):
+        raise R3NetError(
+            f"--name can't be {name}. Give a folder's name, other than cache, with no slash or leading dot."
+        )
+
+
+def resolve(texts: dict[str, str]) -> Options:
+    """`texts` has the flags that were given, as typed."""
+    for name in texts.keys() - FLAGS.keys():
+        raise R3NetError(f"{name} is not a setting. {suggestion(name, FLAGS)}")
+    given = {name: FLAGS[name].parse(text) for name, text in texts.items()}
+    if not (dataset := given.get("dataset")):
+        raise R3NetError(f"--dataset is required. Choose from: {', '.join(get_args(DatasetName))}.")
+    preset = given.get("preset", default_preset(dataset))
+    values = {"preset": preset, "data_dir": f"data/{dataset}", "name": dataset} | preset_values(preset, dataset) | given
+    if "init_from" in given:
+        values |= _fixed_by(read_bundle(Path(given["init_from"]).expanduser()), given)
+    check_run_name(values["name"])
+    if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", device := values.get("device", "auto")):
+        raise R3NetError(f"--device can't be {device}. {suggestion(device, ['auto', 'cpu', 'cuda', 'cuda:1'])}")
+    try:
+        return Options(**{name: restore(kind, values) for name, kind in PARTS.items()})
+    except ValueError as error:
+        raise R3NetError(f"{error}.") from None
+
+
+def configured_flags() -> dict[str, str]:
+    """The [RunAll] section of `luigi.cfg`, which serves every goal."""
+    from luigi.configuration import get_config
+
+    config = get_config()
+    names = config.options("RunAll") if config.has_section("RunAll") else []
+    texts = {name.replace("-", "_"): str(config.get("RunAll", name)) for name in names}
+    return {name: text for name, text in texts.items() if text}

@@ -1,0 +1,32 @@
+"""Where each preset departs from the settings' defaults, which are the paper's."""
+
+from typing import Any
+
+PAPER_BY_DATASET: dict[str, dict[str, Any]] = {
+    "clevr_change": {"steps": 10_000, "batch_size": 128, "max_words": 22},
+    "spot_the_diff": {"min_count": 2},
+    "levir_cc": {"min_count": 2},
+}
+SMALL = {
+    "backbone": "resnet18",
+    "width": 64,
+    "localizer_width": 64,
+    "lstm_size": 128,
+    "visual_size": 128,
+    "word_size": 64,
+    "dropout": 0.1,
+    "attention_dropout": 0.0,
+    "learning_rate": 2e-3,
+    "decay_at": (0.85,),
+    "batch_size": 16,
+    "steps": 4000,
+}
+SMOKE = SMALL | {"limit": 32, "steps": 20, "batch_size": 8, "max_words": 20, "metrics": ("bleu", "rouge", "cider")}
+
+
+def default_preset(dataset: str) -> str:
+    return "small" if dataset in ("demo", "custom") else "paper"
+
+
+def preset_values(preset: str, dataset: str) -> dict[str, Any]:
+    return {"paper": PAPER_BY_DATASET.get(dataset, {}), "small": SMALL, "smoke": SMOKE}[preset]

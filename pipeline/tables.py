@@ -1,0 +1,34 @@
+"""Tables for a terminal."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from artifacts.scores import SCALE
+
+
+def printable(text: str) -> str:
+    """Users' text must not steer the terminal."""
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
+def aligned(rows: Sequence[Sequence[str]], left: int = 1) -> str:
+    """The first `left` columns are set to the left, the others to the right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join(
+        "  ".join(
+            printable(cell).ljust(width) if place < left else printable(cell).rjust(width)
+            for place, (cell, width) in enumerate(zip(row, widths, strict=True))
+        ).rstrip()
+        for row in rows
+    )
+
+
+def number(value: float | None, decimals: int = 1) -> str:
+    return "–" if value is None else f"{value:.{decimals}f}"
+
+
+def score_table(groups: dict[str, dict[str, Any]], columns: Sequence[str], decimals: int = 1) -> str:
+    rows = [
+        [name, str(group["pairs"]), *(number(group[c], decimals) for c in columns)] for name, group in groups.items()
+    ]
+    return f"{aligned([['', 'pairs', *columns], *rows])}\n{SCALE}"

@@ -1,0 +1,1 @@
+"""A seeded renderer of CLEVR-like scenes, so that the pipeline runs with no download."""

@@ -1,0 +1,1 @@
+"""Runs the frozen backbone over each distinct image."""

@@ -1,0 +1,52 @@
+"""Pixels → float16 features."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from safetensors.torch import load_file
+from torch import Tensor
+
+from artifacts.errors import R3NetError
+from model.backbone import Backbone
+from tasks.features.settings import FeatureSettings
+from tasks.shared.devices import autocast, choose_precision
+
+BATCH = {"cpu": 4, "cuda": 64}  # on a CPU, small batches stay in its caches
+
+
+def read_weights(path: Path) -> dict[str, Tensor]:
+    """Safetensors, or a torch state dict. Neither can run code."""
+    with path.open("rb") as file:
+        is_safetensors = file.read(9).endswith(b"{")
+    try:
+        weights = load_file(path) if is_safetensors else torch.load(path, "cpu", weights_only=True)
+    except Exception:  # a foreign file can make an unpickler raise anything
+        weights = None
+    if not isinstance(weights, dict) or not all(isinstance(value, Tensor) for value in weights.values()):
+        raise R3NetError(f"{path} is neither safetensors nor a plain torch state dict. Check --weights.")
+    return weights
+
+
+class Extractor:
+    def __init__(self, settings: FeatureSettings, weights: Path, device: torch.device) -> None:
+        try:
+            self.backbone = Backbone(settings.backbone, read_weights(weights)).to(device)
+        except ValueError as error:
+            raise R3NetError(
+                f"{weights} does not hold {settings.backbone} weights: {error}. Check --weights and --backbone."
+            ) from None
+        self.device, self.batch = device, BATCH[device.type]
+        self.precision = choose_precision(settings.precision, device)
+
+    @torch.inference_mode()
+    def __call__(self, pixels: Sequence[np.ndarray]) -> Tensor:
+        """At most `batch` images → (images, channels, rows, columns), on the device."""
+        # Kernels are chosen by shape. Padding keeps an image's features the same whatever it is batched with.
+        batch = np.stack([*pixels, *[pixels[0]] * (self.batch - len(pixels))])
+        with autocast(self.device, self.precision):
+            features = self.backbone(torch.from_numpy(batch).to(self.device))[: len(pixels)].half()
+        if not features.amax().isfinite():  # they are never negative
+            raise R3NetError("The backbone's features overflow float16, so its weights are unsound. Check --weights.")
+        return features

@@ -1,0 +1,1 @@
+"""Reads a dataset into pairs, and checks every annotation and image."""

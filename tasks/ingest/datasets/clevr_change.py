@@ -1,0 +1,70 @@
+"""CLEVR-Change (Park, Darrell and Rohrbach, ICCV 2019). The demo is written in its layout."""
+
+from pathlib import Path
+from typing import Any
+
+from artifacts.errors import R3NetError
+from artifacts.files import read_json
+from artifacts.pairs import SPLITS, UNCHANGED, Pair
+from tasks.ingest.annotations import checked_captions, expect, locate
+
+LAYOUT = """images/CLEVR_default_000000.png, …
+sc_images/CLEVR_semantic_000000.png, …
+nsc_images/CLEVR_nonsemantic_000000.png, …
+change_captions.json, no_change_captions.json, splits.json, type_mapping.json"""
+DISTRACTOR_SUFFIX = "_n"
+
+
+def _read_object(file: Path) -> dict[str, Any]:
+    return expect(read_json(file), dict, str(file))
+
+
+def read_types(file: Path) -> dict[str, str]:
+    """A changed pair's id → its type."""
+    return {
+        expect(pair_id, str, f'{file}, "{change}"'): change
+        for change, ids in _read_object(file).items()
+        for pair_id in expect(ids, list, f'{file}, "{change}"')
+    }
+
+
+def _read_facts(file: Path) -> dict[str, Any]:
+    facts = _read_object(file) if file.exists() else {}
+    for pair_id, fact in facts.items():
+        for name in ("change", "size", "color", "material", "shape"):
+            expect(expect(fact, dict, f'{file}, "{pair_id}"').get(name), str, f'{file}, "{pair_id}", "{name}"')
+    return facts
+
+
+def read(folder: Path) -> list[Pair]:
+    splits_file = locate(folder, "splits.json")
+    root = splits_file.parent
+    prefix = "".join(f"{part}/" for part in root.relative_to(folder).parts)
+    splits, types, facts = (
+        _read_object(splits_file),
+        read_types(root / "type_mapping.json"),
+        _read_facts(root / "facts.json"),
+    )
+    changed, unchanged = (
+        (str(root / name), _read_object(root / name)) for name in ("change_captions.json", "no_change_captions.json")
+    )
+
+    pairs = []
+    for split in SPLITS:
+        place = f'{splits_file}, "{split}"'
+        for number in expect(splits.get(split), list, place):
+            pair_id = f"{expect(number, int, place):06d}.png"
+            if pair_id not in types:
+                raise R3NetError(
+                    f"{root / 'type_mapping.json'} has no type for {pair_id}. Add it, or drop scene {number}."
+                )
+            name = f"CLEVR_default_{pair_id}"
+            change, same = (
+                checked_captions(found.get(name), f'{file}, "{name}"') for file, found in (changed, unchanged)
+            )
+            before = f"{prefix}images/{name}"
+            after = f"{prefix}sc_images/CLEVR_semantic_{pair_id}"
+            pairs.append(Pair(pair_id, split, before, after, change, types[pair_id], facts.get(pair_id)))
+            after = f"{prefix}nsc_images/CLEVR_nonsemantic_{pair_id}"
+            pairs.append(Pair(pair_id + DISTRACTOR_SUFFIX, split, before, after, same, UNCHANGED))
+    return pairs

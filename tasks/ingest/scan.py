@@ -1,0 +1,72 @@
+"""Reads a dataset's annotations and digests its images. Every run does this, to learn what changed."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from types import ModuleType
+
+from artifacts.errors import R3NetError, listing
+from artifacts.pairs import SPLITS, Dataset, Pair
+from tasks.ingest.datasets import clevr_change, custom, levir_cc, spot_the_diff
+from tasks.ingest.settings import DataSettings
+
+READERS: dict[str, ModuleType] = {
+    "spot_the_diff": spot_the_diff,
+    "clevr_change": clevr_change,
+    "levir_cc": levir_cc,
+    "custom": custom,
+    "demo": clevr_change,
+}
+UNREADABLE = ""  # in place of a digest; the ingest stage says why
+
+
+def expected_layout(dataset: str, folder: Path) -> str:
+    return f"Expected in {folder}:{listing(READERS[dataset].LAYOUT.splitlines())}"
+
+
+def _check_pairs(pairs: list[Pair], folder: Path) -> None:
+    splits: dict[str, str] = {}
+    for pair in pairs:
+        if pair.id in splits:
+            where = (
+                f"twice in {pair.split}"
+                if splits[pair.id] == pair.split
+                else f"in {splits[pair.id]} and in {pair.split}"
+            )
+            raise R3NetError(f'{folder}: the pair "{pair.id}" is {where}. Give each pair one id and one split.')
+        splits[pair.id] = pair.split
+        if not pair.captions:
+            raise R3NetError(f'{folder}: the pair "{pair.id}" has no caption. Add one, or remove the pair.')
+    sizes = {split: sum(pair.split == split for pair in pairs) for split in SPLITS}
+    if empty := [split for split, size in sizes.items() if not size]:
+        raise R3NetError(
+            f"{folder}: no pair is in {' or '.join(empty)} ({', '.join(f'{size} in {name}' for name, size in sizes.items())}). "
+            "Training, choosing the weights and scoring each need their own. Add pairs, or assign some to each split."
+        )
+
+
+def read_annotations(settings: DataSettings, folder: Path) -> list[Pair]:
+    if not folder.is_dir():
+        raise R3NetError(f"{folder} is not a folder. Check --data-dir. {expected_layout(settings.dataset, folder)}")
+    try:
+        pairs = READERS[settings.dataset].read(folder)
+    except FileNotFoundError as error:
+        raise R3NetError(
+            f"{folder} has no {error}. Check --data-dir. {expected_layout(settings.dataset, folder)}"
+        ) from None
+    _check_pairs(pairs, folder)
+    return [
+        pair for split in SPLITS for pair in [pair for pair in pairs if pair.split == split][: settings.limit or None]
+    ]
+
+
+def scan(settings: DataSettings, folder: Path, digest: Callable[[str], str]) -> Dataset:
+    pairs = read_annotations(settings, folder)
+    images = dict.fromkeys((path for pair in pairs for path in (pair.before, pair.after)), UNREADABLE)
+    root = str(folder.absolute())
+    for path in images:
+        try:
+            images[path] = digest(os.path.join(root, path))
+        except OSError:
+            continue
+    return Dataset(pairs, images)

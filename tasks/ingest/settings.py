@@ -1,0 +1,12 @@
+from dataclasses import dataclass
+from typing import Literal
+
+DatasetName = Literal["spot_the_diff", "clevr_change", "levir_cc", "custom", "demo"]
+
+
+@dataclass(frozen=True)
+class DataSettings:
+    dataset: DatasetName
+    """Which dataset, or which layout, to read. Required."""
+    limit: int = 0
+    """Use at most this many pairs of each split, the first ones. 0 means all."""

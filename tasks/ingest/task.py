@@ -1,0 +1,5 @@
+from tasks.stage import Stage
+
+
+class IngestStage(Stage):
+    stage = "ingest"

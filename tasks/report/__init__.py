@@ -1,0 +1,1 @@
+"""Makes the files that users take away: the report, the scores and the model folder."""

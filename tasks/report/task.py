@@ -1,0 +1,6 @@
+from tasks.stage import Stage
+
+
+class ReportStage(Stage):
+    stage = "report"
+    needs = ("ingest", "vocabulary", "train", "decode", "score")

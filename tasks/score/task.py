@@ -1,0 +1,6 @@
+from tasks.stage import Stage
+
+
+class ScoreStage(Stage):
+    stage = "score"
+    needs = ("ingest", "train", "decode")

@@ -1,0 +1,1 @@
+"""Plain functions that more than one stage needs."""

@@ -1,0 +1,67 @@
+"""What every stage's Luigi task does: find its result in the cache, or build it."""
+
+import importlib
+import time
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, ClassVar
+
+import luigi
+from luigi.parameter import ParameterVisibility
+
+from artifacts.cache import Cache
+from artifacts.code import code_digests
+from artifacts.errors import R3NetError
+from artifacts.jobs import Build, Job, Recipe
+from artifacts.leases import Lease
+
+
+class Stage(luigi.Task):
+    """Commands agree on who builds what through the cache's locks, not through the scheduler.
+
+    So each run has tasks of its own, and none waits for the scheduler to give up on a killed worker.
+    """
+
+    stage: ClassVar[str]
+    needs: ClassVar[tuple[str, ...]] = ()
+    uses_device: ClassVar[bool] = False
+
+    key = luigi.Parameter()
+    holder = luigi.Parameter()
+    job_json = luigi.Parameter(significant=False, visibility=ParameterVisibility.HIDDEN)
+
+    @classmethod
+    def work_module(cls) -> str:
+        """Imported only when there is work to do. Its code, and all that it imports, is in the key."""
+        return f"tasks.{cls.stage}.build"
+
+    @classmethod
+    def for_job(cls, job: Job, holder: str, **more: Any) -> "Stage":
+        return cls(key=job.recipe.key, holder=holder, job_json=job.to_json(), **more)
+
+    @cached_property
+    def job(self) -> Job:
+        return Job.from_json(self.job_json)
+
+    @property
+    def resources(self) -> dict[str, int]:  # type: ignore[override]
+        on_gpu = self.uses_device and self.job.runtime.device != "cpu"
+        return {"gpu": 1} if on_gpu and luigi.configuration.get_config().has_option("resources", "gpu") else {}
+
+    def complete(self) -> bool:
+        return Cache(self.job.workdir).find(self.job.recipe) is not None
+
+    def load_work(self) -> Any:
+        module = importlib.import_module(self.work_module())
+        if code_digests(self.work_module()) != self.job.recipe.code:
+            raise R3NetError(f"The code of the {self.stage} stage was edited during this run. Repeat the command.")
+        return module
+
+    def build(self, cache: Cache, recipe: Recipe, work: Callable[[Build], None], wait: bool = True) -> None:
+        started = time.monotonic()
+        if cache.build(recipe, work, wait):
+            Lease(cache, self.holder).note_work(self.stage, time.monotonic() - started)
+
+    def run(self) -> None:
+        module = self.load_work()
+        self.build(Cache(self.job.workdir), self.job.recipe, lambda build: module.build(self.job, build))

@@ -1,0 +1,1 @@
+"""Trains the model, and keeps the weights that do best on validation."""

@@ -1,0 +1,99 @@
+"""One optimizer step, on one device or as a member of a team."""
+
+from contextlib import nullcontext
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+
+from model.loss import Targets, loss_terms
+from model.network import Change, ImagePairs, R3Net
+from tasks.shared.devices import autocast, choose_precision
+from tasks.shared.feature_source import FeatureSource
+from tasks.shared.inference import LOOK_BATCH
+from tasks.shared.prefetch import batched
+from tasks.train.batches import Batch
+from tasks.train.settings import TrainSettings
+from tasks.train.team import Member
+
+PART = 256  # pairs per backward pass; larger batches add up their gradients, so memory has a bound
+
+
+class Part(NamedTuple):
+    images: list[ImagePairs]
+    targets: Targets
+
+
+class Objective(nn.Module):
+    """The network and its loss as one module, which is what DistributedDataParallel wraps."""
+
+    def __init__(self, network: R3Net) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, part: Part) -> Tensor:
+        change = Change.join([self.network(images) for images in part.images])
+        return loss_terms(self.network.decode, change, part.targets)
+
+
+class Learner:
+    def __init__(self, network: R3Net, source: FeatureSource, settings: TrainSettings, member: Member) -> None:
+        self.network, self.source, self.settings, self.member = network, source, settings, member
+        self.precision = choose_precision(settings.precision, member.device)
+        self.objective: nn.Module = Objective(network)
+        if member.size > 1:
+            # Left to itself, DDP regroups its buckets after the first step, and a resumed run would sum in another order.
+            self.objective = DistributedDataParallel(
+                self.objective, broadcast_buffers=False, find_unused_parameters=True
+            )
+        self.optimizer = torch.optim.Adam(network.parameters(), settings.learning_rate, fused=True)
+        self.term_weights = torch.tensor([1, settings.skeleton_weight, settings.attention_weight], device=member.device)
+
+    def load(self, batch: Batch) -> list[Part]:
+        """This member's share of the batch, on its device."""
+        mine = batch.part(self.member.share(len(batch.images)))
+        if not mine.images:  # it must still take part in the exchange of gradients
+            first = batch.part(slice(1))
+            mine = Batch(first.images, first.targets._replace(shares=0 * first.targets.shares))
+        parts, send = [], self.source.send
+        for start in range(0, len(mine.images), PART):
+            pairs, (tokens, lengths, skeleton, shares) = mine.part(slice(start, start + PART))
+            images = [self.source.load(chunk) for chunk in batched(pairs, LOOK_BATCH[self.member.device.type])]
+            parts.append(Part(images, Targets(send(tokens), lengths, send(skeleton), send(shares))))
+        return parts
+
+    def learn(self, step: int, parts: list[Part]) -> Tensor:
+        """This member's share of the loss terms. Dropout is seeded by the step, so it needs no saved state."""
+        torch.manual_seed(
+            int(np.random.SeedSequence([self.settings.seed, 2, step, self.member.rank]).generate_state(1)[0])
+        )
+        self.optimizer.zero_grad()
+        total = torch.zeros_like(self.term_weights)
+        for part in parts:
+            team = self.objective if isinstance(self.objective, DistributedDataParallel) else None
+            with team.no_sync() if team and part is not parts[-1] else nullcontext():
+                with autocast(self.member.device, self.precision):
+                    terms = self.objective(part)
+                (terms @ self.term_weights * self.member.size).backward()  # DDP takes the members' mean
+            total += terms.detach()
+        self.optimizer.param_groups[0]["lr"] = self.settings.rate_at(step)
+        self.optimizer.step()
+        return total
+
+    def state(self) -> dict[str, Tensor]:
+        tensors = {f"network/{name}": value for name, value in self.network.state_dict().items()}
+        for index, moments in self.optimizer.state_dict()["state"].items():
+            tensors |= {f"adam/{index}/{name}": value for name, value in moments.items()}
+        return tensors
+
+    def restore(self, tensors: dict[str, Tensor]) -> None:
+        self.network.load_state_dict(under("network", tensors))
+        state = self.optimizer.state_dict()
+        state["state"] = {index: under(f"adam/{index}", tensors) for index in state["param_groups"][0]["params"]}
+        self.optimizer.load_state_dict(state)
+
+
+def under(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    return {name.removeprefix(f"{prefix}/"): value for name, value in tensors.items() if name.startswith(f"{prefix}/")}

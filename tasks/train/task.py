@@ -1,0 +1,13 @@
+from tasks.shared.processes import torchrun_rank
+from tasks.stage import Stage
+
+
+class TrainStage(Stage):
+    stage = "train"
+    needs = ("ingest", "features", "vocabulary")
+    uses_device = True
+
+    def run(self) -> None:
+        if torchrun_rank():  # rank 0 holds the lock and publishes; the others help, then wait for it
+            self.load_work().assist(self.job)
+        super().run()

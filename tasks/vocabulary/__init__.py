@@ -1,0 +1,1 @@
+"""Chooses the words and the syntactic skeleton from the training captions."""

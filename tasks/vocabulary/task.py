@@ -1,0 +1,6 @@
+from tasks.stage import Stage
+
+
+class VocabularyStage(Stage):
+    stage = "vocabulary"
+    needs = ("ingest",)
