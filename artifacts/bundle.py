@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from artifacts.digests import digest_bytes
+from artifacts.digests import digest_bytes, digest_file
 from artifacts.errors import R3NetError
 from artifacts.files import read_versioned, write_json
 from artifacts.vocabulary import Vocabulary
@@ -12,7 +12,8 @@ from artifacts.vocabulary import Vocabulary
 FORMAT = 1
 CONFIG, WORDS, WEIGHTS = FILES = ("config.json", "vocabulary.json", "model.safetensors")
 # The report adds these to a run's copy.
-RUN_SETTINGS, CARD, BACKBONE = "settings.json", "README.md", "backbone.safetensors"
+RUN_SETTINGS, CARD = "settings.json", "README.md"
+BACKBONE, BACKBONE_ORIGIN = "backbone.safetensors", "backbone.json"
 
 
 @dataclass(frozen=True)
@@ -55,3 +56,19 @@ def read_run_settings(folder: Path) -> dict[str, Any]:
     """Empty for a bundle taken straight from the cache."""
     path = folder / RUN_SETTINGS
     return dict(read_versioned(path, FORMAT)["settings"]) if path.exists() else {}
+
+
+def write_backbone(folder: Path, tensors: bytes, origin: str) -> None:
+    """`origin` is the digest of the file that the tensors came from."""
+    (folder / BACKBONE).write_bytes(tensors)
+    write_json(folder / BACKBONE_ORIGIN, {"format": FORMAT, "origin": origin, "sha256": digest_bytes(tensors)})
+
+
+def included_backbone(folder: Path) -> tuple[Path, str] | None:
+    """The folder's own backbone weights, if it has any, and the digest that names them."""
+    if not (folder / BACKBONE_ORIGIN).exists():
+        return None
+    about, path = read_versioned(folder / BACKBONE_ORIGIN, FORMAT), folder / BACKBONE
+    if not path.is_file() or digest_file(path) != about.get("sha256"):
+        raise R3NetError(f"{path} is missing, or not the weights that the model was trained on. Copy the folder again.")
+    return path, about["origin"]

@@ -1,12 +1,14 @@
 """All that a stage is told. Its work sees nothing else, so nothing that shapes a result can miss the key."""
 
 import json
+import re
 from dataclasses import asdict, dataclass, fields
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
 from artifacts.digests import digest_value
+from artifacts.errors import R3NetError, suggestion
 
 Settings = TypeVar("Settings")
 
@@ -43,6 +45,12 @@ class Runtime:
     """Gigabytes of features to keep on the device while training."""
     checkpoint_seconds: float = 120.0
     """Time between training checkpoints."""
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", self.device):
+            raise R3NetError(
+                f"--device can't be {self.device}. {suggestion(self.device, ['auto', 'cpu', 'cuda', 'cuda:1'])}"
+            )
 
 
 @dataclass(frozen=True)

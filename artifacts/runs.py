@@ -15,6 +15,7 @@ from artifacts.history import LOG, TENSORBOARD
 FORMAT = 1
 RUN, PROVENANCE = "run.json", "provenance.json"
 REPORT, MODEL = "report.html", "model"
+ABLATION_TABLES = ("table2.csv", "table5.csv", "accuracy.csv")  # ours, though not every dataset has them
 
 
 def check_replaceable(folder: Path, marker: str = RUN) -> None:
@@ -43,7 +44,7 @@ def replace_folder(cache: Cache, folder: Path, fill: Callable[[Path], None]) -> 
 def _retire(old: Path, folder: Path) -> None:
     if old.exists():
         for path in old.iterdir():
-            if not (folder / path.name).exists():
+            if not (folder / path.name).exists() and path.name not in ABLATION_TABLES:
                 path.rename(folder / path.name)
         shutil.rmtree(old)
 

@@ -111,8 +111,6 @@ def resolve(texts: dict[str, str]) -> Options:
     if "init_from" in given:
         values |= _fixed_by(read_bundle(Path(given["init_from"]).expanduser()), given)
     check_run_name(values["name"])
-    if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", device := values.get("device", "auto")):
-        raise R3NetError(f"--device can't be {device}. {suggestion(device, ['auto', 'cpu', 'cuda', 'cuda:1'])}")
     try:
         return Options(**{name: restore(kind, values) for name, kind in PARTS.items()})
     except ValueError as error:
@@ -127,3 +125,7 @@ def configured_flags() -> dict[str, str]:
     names = config.options("RunAll") if config.has_section("RunAll") else []
     texts = {name.replace("-", "_"): str(config.get("RunAll", name)) for name in names}
     return {name: text for name, text in texts.items() if text}
+
+
+def workdir_from(flag: str | None) -> Path:
+    return Path(flag or configured_flags().get("workdir", RunSettings.workdir)).expanduser()

@@ -12,10 +12,11 @@ from typing import Any, NamedTuple
 
 from artifacts import bundle, history, predictions, vocabulary
 from artifacts.cache import MANIFEST, Cache, Entry
-from artifacts.code import code_digests
+from artifacts.code import ROOT, code_digests
 from artifacts.digests import digest_value
 from artifacts.errors import R3NetError
 from artifacts.feature_index import shard_recipes
+from artifacts.files import files_in
 from artifacts.jobs import Job, Recipe
 from artifacts.pairs import Dataset
 from pipeline.options import Options
@@ -116,6 +117,7 @@ class Plan:
     def _report(self) -> Reads:
         inputs = {stage: self._output(stage) for stage in ("ingest", "vocabulary", "decode", "score")}
         inputs["train"] = self._output("train", *bundle.FILES, history.FILE)
+        inputs["templates"] = self._files(files_in(ROOT / "tasks/report/templates"))
         own_weights = self.weights if self.options.run.weights else None
         settings = self.options.settings | {"own_weights": bool(own_weights), "fine_tuned": bool(self.first_model)}
         return Reads(settings, inputs, {"data": self.options.data_dir, "weights": own_weights})

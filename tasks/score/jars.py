@@ -64,13 +64,18 @@ def install_spice(repository: str = MAVEN_CENTRAL) -> Path:
     return downloaded_jars()[0].parent
 
 
+def java_version() -> str:
+    with Jvm("The check of Java", ["-version"], patience=PROBE_SECONDS) as jvm:
+        jvm.finish()
+        return "; ".join(line for line in jvm.messages() if "version" in line)
+
+
 @cache
 def _java_problem(java: str | None) -> str | None:
     if java is None:
         return f"Java was not found. {JAVA_CURE}"
     try:
-        with Jvm("The check of Java", ["-version"], patience=PROBE_SECONDS) as jvm:
-            jvm.finish()
+        java_version()
     except R3NetError as error:
         return f"{' '.join(str(error).split())} {JAVA_CURE}"
     return None

@@ -66,10 +66,13 @@ class Jvm:
             self.last_answers.append(answer)
         return answer
 
-    def fail(self, what: str) -> NoReturn:
+    def messages(self) -> list[str]:
+        """Its standard error, without stack frames."""
         self.errors.seek(0)
-        said = [line for line in self.errors.read().decode(errors="replace").splitlines() if not line.startswith("\t")]
-        output = [line[:300] for line in [*self.last_answers, *said[-6:]]]
+        return [line for line in self.errors.read().decode(errors="replace").splitlines() if not line.startswith("\t")]
+
+    def fail(self, what: str) -> NoReturn:
+        output = [line[:300] for line in [*self.last_answers, *self.messages()[-6:]]]
         raise R3NetError(f"{self.name} failed: java {what}." + (f" It said:{listing(output)}" if output else ""))
 
     def ask(self, lines: list[str], count: int) -> list[str]:

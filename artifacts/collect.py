@@ -1,0 +1,56 @@
+"""Removes from the cache what neither a named run nor a live command uses."""
+
+import re
+from pathlib import Path
+
+from filelock import Timeout
+
+from artifacts.cache import BUILD_SUFFIX, Cache, discard
+from artifacts.errors import R3NetError
+from artifacts.files import files_in
+from artifacts.leases import COLLECTING, leases
+from artifacts.runs import PROVENANCE, RUN, read_provenance
+
+ENTRY = re.compile(rf"[0-9a-f]{{24}}({re.escape(BUILD_SUFFIX)})?")
+
+
+def _keys_in_use(cache: Cache) -> set[str]:
+    keys = {folder.name for lease in leases(cache) if lease.is_live() for folder in lease.held()}
+    for run in {file.parent for name in (RUN, PROVENANCE) for file in cache.root.parent.glob(f"*/{name}")}:
+        if run.name.startswith(".") and run.suffix == ".new":  # still being filled, under a lease
+            continue
+        try:
+            provenance = read_provenance(run)
+        except R3NetError as error:
+            raise R3NetError(
+                f"Nothing was removed, since it is unclear what {run} uses. Repeat or delete that run. {error}"
+            ) from None
+        keys |= {manifest["key"] for manifest in provenance["stages"].values()} | provenance["feature_shards"].keys()
+    return keys
+
+
+def collect(workdir: Path, dry_run: bool) -> list[tuple[str, int]]:
+    """The kind and the bytes of each folder that went, or would go."""
+    cache, removed = Cache(workdir), []
+    if not (cache.root / "locks").is_dir():
+        raise R3NetError(f"{workdir} holds no r3net cache. Check --workdir.")
+    with cache.lock(COLLECTING):  # no command takes a lease meanwhile
+        keep = _keys_in_use(cache)
+        for folder in sorted(path for path in cache.root.glob("*/*") if ENTRY.fullmatch(path.name) and path.is_dir()):
+            if folder.stem in keep:
+                continue
+            try:
+                with cache.lock(folder.stem).acquire(blocking=False):
+                    kind = "abandoned builds" if folder.suffix else folder.parent.name
+                    removed.append((kind, sum(file.stat().st_size for file in files_in(folder))))
+                    if not dry_run:
+                        discard(folder)
+            except Timeout:
+                continue
+        if not dry_run:
+            for lease in leases(cache):
+                if not lease.is_live():
+                    lease.release()
+            cache.digests.forget_missing()
+            cache.digests.save()
+    return removed

@@ -1,0 +1,1 @@
+"""One file per `r3net` command, each with a function `run(arguments)`."""

@@ -1,0 +1,19 @@
+from argparse import Namespace
+from collections import Counter
+
+from tqdm import tqdm
+
+from artifacts.collect import collect
+from pipeline.options import workdir_from
+from pipeline.tables import aligned
+
+
+def run(arguments: Namespace) -> None:
+    removed = collect(workdir_from(arguments.workdir), arguments.dry_run)
+    counts, sizes = Counter(kind for kind, _ in removed), Counter[str]()
+    for kind, size in removed:
+        sizes[kind] += size
+    if removed:
+        print(aligned([[kind, str(counts[kind]), tqdm.format_sizeof(sizes[kind], "B")] for kind in sorted(counts)]))
+    total = f"{tqdm.format_sizeof(sizes.total(), 'B')} in {len(removed)} folders"
+    print("Nothing to remove." if not removed else f"Would free {total}." if arguments.dry_run else f"Freed {total}.")

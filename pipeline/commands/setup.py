@@ -1,0 +1,13 @@
+from argparse import Namespace
+
+from tasks.score.jars import MAVEN_CENTRAL, install_spice, obstacles
+from tasks.score.settings import METRICS
+from tasks.vocabulary.tagger import install_tagger
+
+
+def run(arguments: Namespace) -> None:
+    print(f"spaCy's English model is in {install_tagger()}")
+    if arguments.spice:
+        print(f"SPICE's jars are in {install_spice(arguments.maven_url or MAVEN_CENTRAL)}")
+    for metric, obstacle in obstacles(METRICS).items():
+        print(f"{metric.upper()} can't run yet. {obstacle}")

@@ -1,0 +1,12 @@
+from argparse import Namespace
+
+from pipeline.options import FLAGS, configured_flags, resolve
+from pipeline.plan import Plan
+from pipeline.reasons import forecast
+from pipeline.tables import aligned
+
+
+def run(arguments: Namespace) -> None:
+    given = {name: text for name in FLAGS if (text := getattr(arguments, name))}
+    plan = Plan(resolve(configured_flags() | given))
+    print(aligned([[stage, *forecast(plan, stage)] for stage in plan.steps], left=3))

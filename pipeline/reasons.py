@@ -1,0 +1,95 @@
+"""Says why a stage will run, by setting its recipe beside the one last used."""
+
+from typing import Any
+
+from artifacts.cache import BUILD_SUFFIX, read_manifest
+from artifacts.errors import R3NetError
+from artifacts.pairs import read_pairs
+from artifacts.runs import read_provenance
+from pipeline.plan import STAGES, Plan
+from pipeline.tables import setting
+from tasks.ingest.scan import UNREADABLE
+
+Manifest = dict[str, Any]
+
+TO_OBTAIN = {
+    "data": "the data folder does not exist yet",
+    "weights": "the backbone's weights are not downloaded yet",
+    "tagger": "spaCy's English model is missing: run `r3net setup`",
+}
+INPUT_NAMES = {"unavailable": "the available metrics", "scorers": "the available metrics", "paths": "image paths"}
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def _last_manifest(plan: Plan, stage: str) -> Manifest | None:
+    """That of the run with this name, else the stage's newest."""
+    try:
+        return dict(read_provenance(plan.options.run_dir)["stages"][stage])
+    except R3NetError:
+        manifests = filter(None, map(read_manifest, plan.cache.root.glob(f"{stage}/*")))
+        return max((m for m in manifests if "shard" not in m["inputs"]), key=lambda m: m["finished"], default=None)
+
+
+def _image_changes(plan: Plan) -> list[str]:
+    last = _last_manifest(plan, "ingest")
+    entry = last and plan.cache.verified(plan.cache.root / "ingest" / last["key"])
+    if not entry or not plan.dataset:
+        return []
+    old, new = read_pairs(entry.path).images, plan.dataset.images
+    counts = {
+        "changed": sum(new[path] not in (old[path], UNREADABLE) for path in old.keys() & new.keys()),
+        "added": len(new.keys() - old.keys()),
+        "removed": len(old.keys() - new.keys()),
+        "missing": sum(digest == UNREADABLE for digest in new.values()),
+    }
+    return [f"{_count(number, 'image')} {what}" for what, number in counts.items() if number]
+
+
+def _differences(plan: Plan, stage: str, last: Manifest) -> list[str]:
+    recipe = plan.steps[stage].job.recipe
+    reasons = [
+        f"{name} {setting(last['settings'].get(name))} → {setting(value)}"
+        for name, value in recipe.settings.items()
+        if last["settings"].get(name) != value
+    ]
+    # An absent input is left out of the recipe, and can't be compared yet.
+    names = recipe.inputs if plan.steps[stage].absent else last["inputs"] | recipe.inputs
+    changed = [name for name in names if last["inputs"].get(name) != recipe.inputs.get(name)]
+    if stage in ("ingest", "features") and (images := _image_changes(plan)):
+        reasons += images
+        changed = [name for name in changed if not name.endswith(("images", "paths"))]
+    if changed:
+        reasons.append(f"{', '.join(dict.fromkeys(INPUT_NAMES.get(name, name) for name in changed))} changed")
+    if edited := [file for file in last["code"] | recipe.code if last["code"].get(file) != recipe.code.get(file)]:
+        reasons.append(f"code changed in {', '.join(edited[:3])}{' and more' * (len(edited) > 3)}")
+    return reasons
+
+
+def forecast(plan: Plan, stage: str) -> tuple[str, str]:
+    """Whether the stage is "cached", "will run" or "may run", and why."""
+    if plan.is_done(stage):
+        return "cached", ""
+    step, last = plan.steps[stage], _last_manifest(plan, stage)
+    folder = plan.cache.path(step.job.recipe)
+    reasons = _differences(plan, stage, last) if last else ["it has not run in this workdir"]
+    if step.absent:
+        # It is sure to run only if no cached result has the part of its recipe that is known.
+        known = step.job.recipe
+        could_match = any(
+            (m["settings"], m["code"]) == (known.settings, known.code) and known.inputs.items() <= m["inputs"].items()
+            for m in filter(None, map(read_manifest, folder.parent.glob("*")))
+        )
+        waits = [TO_OBTAIN[what] for what in step.absent if what in TO_OBTAIN]
+        if earlier := [what for what in step.absent if what in STAGES]:
+            waits += [f"if the output of {' or '.join(earlier)} comes out different"] * could_match
+        return "may run" if could_match else "will run", "; ".join(reasons + waits) or "its earlier result is gone"
+    if folder.exists() or not reasons:
+        reasons = ["its cached files are missing or damaged"]
+    if folder.with_suffix(BUILD_SUFFIX).exists():
+        reasons.append("it was started, and will carry on")
+    if stage == "features":
+        reasons.append(f"{len(plan.missing_shards):,} of {_count(len(plan.shards), 'shard')} to extract")
+    return "will run", "; ".join(reasons)

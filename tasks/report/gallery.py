@@ -1,0 +1,75 @@
+"""Chooses the pairs that the report shows, and makes their cards."""
+
+import base64
+import io
+from itertools import chain, zip_longest
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from artifacts.pairs import Dataset, Pair
+from artifacts.predictions import Predictions
+from tasks.shared.figure import overlays
+from tasks.shared.images import load_image
+
+MOST_CARDS, MOST_BYTES = 240, 8_000_000  # the page stays under 10 MB
+THUMBNAIL = (300, 300)
+REFERENCES, SKELETON_WORDS = 10, 6
+BYTES_PER_WORD, BYTES_PER_CHARACTER = 250, 6  # at most, with markup and escapes
+
+
+def choose(pairs: list[Pair], cider: list[float]) -> list[int]:
+    """Rows from each type in turn, evenly spaced from its worst caption to its best."""
+    by_type: dict[str | None, list[int]] = {}
+    for row in sorted(range(len(pairs)), key=cider.__getitem__):
+        by_type.setdefault(pairs[row].type, []).append(row)
+    share = -(-MOST_CARDS // len(by_type))
+    picks = [
+        [rows[place] for place in np.linspace(0, len(rows) - 1, min(share, len(rows))).round().astype(int)]
+        for rows in by_type.values()
+    ]
+    return [row for row in chain.from_iterable(zip_longest(*picks)) if row is not None][:MOST_CARDS]
+
+
+def _data_url(image: Image.Image, kind: str) -> str:
+    file = io.BytesIO()
+    image.save(file, kind, quality=72)
+    return f"data:image/{kind};base64,{base64.b64encode(file.getvalue()).decode()}"
+
+
+def _thumbnail(path: Path, digest: str) -> str:
+    image = load_image(path, digest)
+    image.thumbnail(THUMBNAIL)
+    image.info.clear()  # a photo's own comments have no place in the page
+    return _data_url(image, "jpeg")
+
+
+def cards(
+    dataset: Dataset, folder: Path, predictions: Predictions, by_pair: dict[str, dict[str, Any]]
+) -> list[dict[str, Any]]:
+    pairs = dataset.split("test")
+    made, size = {}, 0
+    for row in choose(pairs, [by_pair[pair.id]["CIDEr"] for pair in pairs]):
+        pair, words = pairs[row], predictions.captions[row].split()
+        images = [_thumbnail(folder / path, dataset.images[path]) for path in (pair.before, pair.after)]
+        maps = [_data_url(layer, "png") for layer in overlays(predictions.attention[row])]
+        skeleton = sorted(
+            zip(predictions.skeleton_words, predictions.skeleton[row].tolist(), strict=True), key=lambda w: -w[1]
+        )
+        references = pair.captions[:REFERENCES]
+        text = "".join([pair.id, *[pair.type or ""] * 3, *words, *references])
+        size += sum(map(len, images + maps)) + BYTES_PER_WORD * len(words) + BYTES_PER_CHARACTER * len(text)
+        if size > MOST_BYTES:
+            break
+        made[row] = {
+            "id": pair.id,
+            "type": pair.type,
+            "images": list(zip(("before", "after"), images, maps, strict=True)),
+            "words": list(zip(words, predictions.beta[row].tolist(), strict=False)),
+            "references": references,
+            "skeleton": skeleton[:SKELETON_WORDS],
+            "scores": by_pair[pair.id],
+        }
+    return [made[row] for row in sorted(made)]

@@ -1,0 +1,31 @@
+"""Fills the report's and the model card's templates."""
+
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from artifacts.scores import HEADLINE
+
+TEMPLATES = Path(__file__).with_name("templates")
+CHECKS = {
+    "changed_accuracy": "changed pairs called changed",
+    "unchanged_accuracy": "unchanged pairs called unchanged",
+    "right": "captions with the right change and object",
+    "wholly_right": "captions right in every detail",
+    "pointing": "attention peaks on the changed object",
+    "skeleton_map": "skeleton mean average precision",
+}
+
+
+def render(template: str, **facts: Any) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(TEMPLATES),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["score"] = lambda value: "–" if value is None else f"{value:.1f}"
+    environment.filters["setting"] = lambda value: ",".join(map(str, value)) if isinstance(value, list) else value
+    return environment.get_template(template).render(columns=HEADLINE, check_names=CHECKS, **facts)

@@ -1,0 +1,66 @@
+"""Figures that show what a model does, which the COCO metrics hide. Each is a percentage, or None without the data."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from artifacts.pairs import Pair
+from artifacts.predictions import Predictions
+from tasks.score.facts import is_right, is_wholly_right
+from tasks.score.statistics import average_precision
+from tasks.shared.tokenizer import normalise, tokenize
+
+
+def percent(values: Iterable[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return 100 * sum(known) / len(known) if known else None
+
+
+def peak_is_on_object(attention: np.ndarray, facts: dict[str, Any]) -> bool | None:
+    """Is the centre of the strongest cell in the object's box? Only the images that show the object count."""
+    shown = [
+        (maps, box)
+        for maps, box in zip(attention, (facts.get("box_before"), facts.get("box_after")), strict=True)
+        if box
+    ]
+    if not shown:
+        return None
+    strongest, (left, top, right, bottom) = max(shown, key=lambda image: image[0].max())
+    y, x = (np.array(np.unravel_index(strongest.argmax(), strongest.shape)) + 0.5) / strongest.shape
+    return bool(left <= x <= right and top <= y <= bottom)
+
+
+def judge_pairs(pairs: list[Pair], predictions: Predictions) -> list[dict[str, bool | None]]:
+    """A caption calls a pair unchanged when it equals a reference of some unchanged pair."""
+    no_change = {normalise(caption) for pair in pairs if pair.unchanged for caption in pair.captions}
+    verdicts = []
+    for pair, caption, attention in zip(
+        pairs, map(normalise, predictions.captions), predictions.attention, strict=True
+    ):
+        verdict = {"detected": (caption in no_change) == pair.unchanged if no_change and pair.type else None}
+        if pair.facts:
+            verdict["right"] = is_right(caption, pair.facts)
+            verdict["wholly_right"] = is_wholly_right(caption, pair.facts)
+            verdict["pointing"] = peak_is_on_object(attention, pair.facts)
+        verdicts.append(verdict)
+    return verdicts
+
+
+def skeleton_precision(pairs: list[Pair], predictions: Predictions) -> float | None:
+    """Mean average precision, over the skeleton words that some reference uses."""
+    used = [set().union(*map(tokenize, pair.captions)) for pair in pairs]
+    truths = (np.array([word in words for words in used]) for word in predictions.skeleton_words)
+    columns = zip(predictions.skeleton.T, truths, strict=True)
+    return percent(average_precision(scores, truth) for scores, truth in columns if truth.any())
+
+
+def diagnostics(pairs: list[Pair], predictions: Predictions, verdicts: list[dict[str, bool | None]]) -> dict[str, Any]:
+    judged = list(zip(pairs, verdicts, strict=True))
+    return {
+        "distinct_captions": len(set(predictions.captions)),
+        "changed_accuracy": percent(verdict["detected"] for pair, verdict in judged if not pair.unchanged),
+        "unchanged_accuracy": percent(verdict["detected"] for pair, verdict in judged if pair.unchanged),
+        "skeleton_map": skeleton_precision(pairs, predictions),
+        **{name: percent(verdict.get(name) for verdict in verdicts) for name in ("right", "wholly_right", "pointing")},
+    }

@@ -1,0 +1,66 @@
+"""Scores any model's captions from COCO files."""
+
+import sys
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from artifacts.errors import R3NetError
+from artifacts.pairs import UNCHANGED
+from artifacts.scores import read_coco
+from tasks.ingest.annotations import checked_captions
+from tasks.ingest.datasets.clevr_change import DISTRACTOR_SUFFIX, read_types
+from tasks.score.corpus import Corpus
+from tasks.score.jars import obstacles, unavailable
+from tasks.score.metrics import as_scores, groups_by_type, score_groups
+
+
+def _named(ids: Sequence[str], what: str) -> list[str]:
+    shown = ", ".join(map(repr, ids[:8])) + (", …" if len(ids) > 8 else "")
+    return [f"{len(ids):,} {what}: {shown}"] if ids else []
+
+
+def _read(path: Path) -> list[tuple[str, str]]:
+    return [(id, checked_captions([caption], f"{path}, id {id}")[0]) for id, caption in read_coco(path)]
+
+
+def _types(ids: Sequence[str], file: Path) -> list[str]:
+    known = read_types(file)
+    if unknown := [id for id in ids if id.removesuffix(DISTRACTOR_SUFFIX) not in known]:
+        raise R3NetError(f"{file} lacks {_named(unknown, 'ids')[0]}. Ids look like 000000.png and 000000.png_n.")
+    return [UNCHANGED if id.endswith(DISTRACTOR_SUFFIX) else known[id] for id in ids]
+
+
+def score_files(
+    predictions: Sequence[Path], references_file: Path, metrics: Sequence[str], types: Path | None, subset: bool
+) -> dict[str, Any]:
+    """With `subset`, references that have no prediction are left out, and named."""
+    rows = [row for path in predictions for row in _read(path)]
+    captions = dict(rows)
+    references: dict[str, list[str]] = {}
+    for id, caption in _read(references_file):
+        references.setdefault(id, []).append(caption)
+
+    missing = _named([id for id in references if id not in captions], "missing (a reference, but no prediction)")
+    problems = _named([id for id in captions if id not in references], "extra (a prediction, but no reference)")
+    problems += _named([id for id, count in Counter(id for id, _ in rows).items() if count > 1], "repeated")
+    if problems or (missing and not subset):
+        raise R3NetError(
+            "\n  ".join(
+                [f"The ids in {', '.join(map(str, predictions))} do not match {references_file}:", *missing, *problems]
+            )
+            + "\nGive one prediction for each id. --subset allows missing ones."
+        )
+    if missing:
+        print(f"Left out: {missing[0]}", file=sys.stderr)
+    blocked = obstacles(metrics)
+    for metric, obstacle in blocked.items():
+        print(f"{metric.upper()} will be null. {obstacle}", file=sys.stderr)
+
+    ids = [id for id in references if id in captions]
+    groups = groups_by_type(_types(ids, types) if types else [None] * len(ids))
+    corpus = Corpus.of([captions[id] for id in ids], [references[id] for id in ids], groups)
+    return as_scores(
+        score_groups(corpus, [metric for metric in metrics if metric not in blocked]), unavailable(metrics)
+    )
