@@ -34,6 +34,8 @@ def build(job: Job, build: Build) -> None:
     pairs = read_pairs(job.source("ingest")).split("train")
     captions = {pair.id: [tokenize(caption) for caption in pair.captions] for pair in pairs}
     sentences = Counter(words for group in captions.values() for words in group if words)
+    if not sentences:
+        raise R3NetError("There is nothing to learn: no training caption has a word. Write some, or raise --limit.")
     seen = Counter(word for words in sentences.elements() for word in words)
     ranked = sorted(seen, key=lambda word: (-seen[word], word))
     counts = {word: seen[word] for word in ranked if seen[word] >= settings.min_count and word not in SPECIAL_WORDS}

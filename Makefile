@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PYTEST := $(BIN)/pytest
+
+.PHONY: demo test test-full lint setup benchmark
+
+demo: setup
+	$(BIN)/luigi --module pipeline RunAll --dataset demo
+
+test: lint
+	$(PYTEST) -m "not slow"
+
+test-full: lint
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev,serve]"
+	$(BIN)/r3net setup --spice
+	$(PYTEST) $(SELECT)
+
+benchmark: setup
+	$(BIN)/python -m benchmarks
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+setup: .venv/installed
+	@$(BIN)/r3net setup
+
+.venv/installed: setup.cfg constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --constraint constraints.txt --editable ".[dev]"
+	touch $@

@@ -1,0 +1,213 @@
+"""Each change reruns exactly the stages that it invalidates."""
+
+import os
+import random
+import shutil
+import time
+from dataclasses import fields
+
+import pytest
+
+from artifacts import digests
+from artifacts.code import code_digests
+from artifacts.jobs import Runtime
+from pipeline.options import FLAGS, RunSettings, resolve
+from pipeline.plan import STAGES, Plan
+from tests.support import PACKAGES, ROOT, Project, paint, read
+
+FROM_TRAIN = {"train", "decode", "score"}
+
+
+def test_nothing_runs_for_what_shapes_no_result(project, tmp_path):
+    assert project.run() == set()
+    for path in project.data.iterdir():
+        path.touch()
+    assert project.run() == set()
+    project.data = project.data.rename(tmp_path / "moved data")
+    project.workdir = project.workdir.rename(tmp_path / "moved runs")
+    assert project.run() == set()
+    assert project.run(device="auto", devices=2, feature_cache_gb=0, name="another") == set()
+    assert {about["status"] for about in project.stages("another").values()} == {"cached"}
+
+
+def test_a_setting_changed_back_runs_nothing(project, finished):
+    project.run(seed=1)
+    assert project.run() == set()
+    assert project.results() == finished.results()
+
+
+@pytest.mark.parametrize(
+    ("pair", "change", "stages"),
+    [
+        ("test1", {"caption": "a crimson square"}, {"score"}),
+        ("test1", {"type": "drop"}, {"score"}),
+        ("val1", {"caption": "A red square has appeared."}, {"train"}),  # to the same weights
+        ("train1", {"caption": "a crimson square"}, {"vocabulary", *FROM_TRAIN}),
+        ("train1", {"caption": "A red square has appeared."}, {"vocabulary", "train"}),  # likewise
+        ("train1", {"type": "drop"}, set()),
+        ("train1", {"type": "none"}, FROM_TRAIN),
+    ],
+)
+def test_an_edited_annotation(project, pair, change, stages):
+    project.edit_rows(lambda rows: rows[pair].update(change))
+    assert project.run() == stages
+
+
+def test_a_validation_caption_that_changes_the_choice_reruns_what_follows(project):
+    project.edit_rows(lambda rows: [rows[f"val{n}"].update(caption="a yellow square" if n else "no") for n in range(4)])
+    assert project.run() == {"train", "score"}  # the same weights, but another image-blind caption
+
+
+@pytest.mark.parametrize(
+    ("flags", "stages"),
+    [
+        ({"learning_rate": 0.0005}, FROM_TRAIN),
+        ({"seed": 1}, FROM_TRAIN),
+        ({"variant": "rrm"}, FROM_TRAIN),
+        ({"beam_size": 3}, {"decode", "score"}),
+        ({"metrics": "cider"}, {"score"}),
+        ({"metrics": "CIDEr, rouge,bleu"}, set()),
+        ({"backbone": "resnet50"}, {"features", *FROM_TRAIN}),
+    ],
+)
+def test_a_changed_setting(project, flags, stages):
+    assert project.run(**flags) == stages
+
+
+def test_a_beam_that_finds_the_same_captions_is_not_scored_again(learnt, tmp_path):
+    assert learnt.copy(tmp_path).run(beam_size=2) == {"decode"}
+
+
+def test_weights_count_by_content(project, random_weights, tmp_path):
+    weights = random_weights("resnet18")
+    assert project.run(weights=weights) == {"features", *FROM_TRAIN}
+    assert project.run(weights=shutil.copy(weights, tmp_path / "renamed")) == set()
+
+
+@pytest.mark.parametrize(
+    ("image", "stages"), [("test1_b", {"decode", "score"}), ("val1_a", {"train"}), ("train1_b", FROM_TRAIN)]
+)
+def test_an_edited_image(project, image, stages):
+    paint(project.data / f"{image}.png", 999)
+    assert project.run() == {"features", *stages}
+
+
+def test_an_added_and_a_removed_image_leave_other_shards_alone(sharded, tmp_path):
+    project = sharded.copy(tmp_path)
+    paint(project.data / "new.png", 9999)
+    for change in (
+        lambda rows: rows.update(new=rows["test1"] | {"id": "new", "after": "new.png"}),
+        lambda rows: rows.pop("test2"),
+    ):
+        shards = project.shards()
+        project.edit_rows(change)
+        assert project.run() == {"features", "decode", "score"}
+        extracted = [read(shard / "features.zarr/zarr.json")["shape"][0] for shard in project.shards() - shards]
+        assert 0 < sum(extracted) <= 512
+
+
+def test_an_edit_that_keeps_size_and_time_is_seen(project, monkeypatch):
+    monkeypatch.setattr(digests, "SETTLING_NANOSECONDS", 0)
+    path = project.data / "test1_b.bmp"
+    paint(path, 1)
+    project.edit_rows(lambda rows: rows["test1"].update(after=path.name))
+    project.run()
+    assert str(path) in digests.FileDigests(project.workdir / "cache/digests").known
+    before = path.stat()
+    time.sleep(0.02)
+    paint(path, 2)
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert (path.stat().st_size, path.stat().st_ino) == (before.st_size, before.st_ino)
+    assert project.run() == {"features", "decode", "score"}
+
+
+@pytest.fixture
+def code(tmp_path):
+    for package in PACKAGES:
+        shutil.copytree(ROOT / package, tmp_path / "code" / package)
+    return tmp_path / "code"
+
+
+def test_a_comment_runs_nothing_and_a_statement_runs_its_stage(project, code):
+    def ran():
+        done = project.shell(options={"env": {"PYTHONPATH": str(code)}})
+        assert done.returncode == 0, done.stderr
+        return project.ran()
+
+    for path in code.rglob("*.py"):
+        path.write_text("# a comment\n\n" + path.read_text().replace('"""\n\n', ' More."""\n\n', 1))
+    assert ran() == set()
+    path = code / "tasks/decode/describe.py"
+    path.write_text(path.read_text().replace("bundle.max_words + 1", "bundle.max_words + 2"))
+    assert ran() == {"decode", "score"}
+
+
+@pytest.mark.parametrize(
+    ("file", "stages"),
+    [
+        ("model/backbone.py", {"features", "report"}),
+        ("model/localizer.py", {"train", "decode"}),
+        ("model/loss.py", {"train"}),
+        ("model/beam.py", {"decode"}),
+        ("tasks/shared/tokenizer.py", {"vocabulary", "train", "score"}),
+        ("tasks/ingest/datasets/custom.py", {"ingest"}),
+        ("tasks/score/meteor.py", {"score"}),
+        ("pipeline/presets.py", set()),
+    ],
+)
+def test_imported_code_is_in_the_keys_of_the_stages_that_import_it(file, stages):
+    assert {name for name, task in STAGES.items() if file in code_digests(task.work_module())} == stages
+
+
+def test_code_edited_during_a_run_is_not_cached_under_the_old_key(project, code, monkeypatch):
+    monkeypatch.setattr("artifacts.code.ROOT", code)
+    with (code / "model/loss.py").open("a") as file:
+        file.write("EDITED = True\n")
+    assert "edited during this run" in project.error(seed=1)
+
+
+def test_every_flag_is_in_a_key_or_declared_not_to_matter(finished):
+    options = resolve({"dataset": "custom", "data_dir": str(finished.data), "workdir": str(finished.workdir)})
+    steps = Plan(options, "score").steps.values()
+    keyed = {name for step in steps for name in step.job.recipe.settings}
+    assert keyed == FLAGS.keys() - {field.name for kind in (RunSettings, Runtime) for field in fields(kind)}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_after_any_edits_the_outputs_equal_those_of_an_empty_workdir(project, tmp_path, seed):
+    rng = random.Random(seed)
+    choices = {
+        "seed": [0, 1],
+        "variant": ["rrm", "r3net_ssp"],
+        "beam_size": [1, 2],
+        "limit": [3, 32],
+        "min_count": [1, 2],
+    }
+
+    def edit(rows):
+        row, number = rng.choice(list(rows.values())), rng.randrange(10**6)
+        kind = rng.choice(["caption", "type", "image", "add", "remove", "split", "setting", "setting"])
+        if kind == "caption":
+            row["caption"] = rng.choice(["a red square has appeared", "the wall turned blue"])
+        elif kind == "type":
+            row["type"] = rng.choice(["none", "add", "drop"])
+        elif kind == "image":
+            paint(project.data / row[rng.choice(["before", "after"])], number, "red")
+        elif kind == "add":
+            paint(project.data / f"{number}.png", number, "blue")
+            rows[str(number)] = row | {"id": str(number), "after": f"{number}.png"}
+        elif kind == "remove":
+            del rows[row["id"]]
+        elif kind == "split":
+            row["split"] = rng.choice(["train", "val", "test"])
+        else:
+            name = rng.choice(list(choices))
+            project.flags[name] = rng.choice(choices[name])
+
+    for round in range(2):
+        for _ in range(3):
+            project.edit_rows(edit)
+            project.run()
+        fresh = Project(tmp_path / f"fresh{round}", **project.flags, data_dir=project.data)
+        fresh.run()
+        assert project.results() == fresh.results()

@@ -1,0 +1,135 @@
+from itertools import product
+
+import pytest
+import torch
+from safetensors.torch import load_file
+from torch.nn.utils.rnn import pack_padded_sequence
+
+from model.beam import beam_search
+from model.dropout import Dropout
+from model.loss import Targets, loss_shares, loss_terms
+from model.network import ImagePairs, R3Net
+from model.search import greedy
+from model.settings import END, PAD, START, DataShape, ModelSettings
+from pipeline.ablation import VARIANTS
+from tests.support import shared
+
+SIZES = {"width": 16, "localizer_width": 64, "lstm_size": 28, "visual_size": 20, "word_size": 12}
+
+
+def tiny(variant="r3net_ssp", words=9, seed=0):
+    torch.manual_seed(seed)
+    network = R3Net(ModelSettings(variant, **SIZES), DataShape(6, 2, 3, words, 5)).eval()
+    return network, ImagePairs(torch.randn(6, 6, 6), torch.tensor([0, 0, 3, 3]), torch.tensor([1, 2, 4, 5]))
+
+
+def targets(halves=True):
+    tokens = torch.tensor([[2, 4, 5, 3, 0], [2, 6, 3, 0, 0], [2, 4, 7, 8, 3], [2, 6, 3, 0, 0]])
+    lengths = (tokens != PAD).sum(1) - 1
+    shares = loss_shares(lengths, torch.tensor([False, True, False, True]), halves)
+    return Targets(tokens, lengths, (torch.rand(4, 5) > 0.5).float(), shares)
+
+
+def teacher_forced(network, change, tokens):
+    packed = pack_padded_sequence(tokens, [tokens.shape[1]] * len(tokens), batch_first=True)
+    outputs = network.decode(change.views, change.skeleton_feature, packed)
+    return [output.unflatten(0, (-1, len(tokens))).transpose(0, 1) for output in outputs]
+
+
+def test_every_output_matches_the_authors_vectors():
+    vectors = load_file(shared("model_vectors.safetensors"))
+    network = R3Net(ModelSettings(**SIZES), DataShape(24, 4, 5, 30, 50)).eval()
+    network.load_state_dict({k.removeprefix("weights."): v for k, v in vectors.items() if k.startswith("weights.")})
+    cells = torch.cat([vectors["input.before"], vectors["input.after"]]).flatten(2).mT
+    change = network(ImagePairs(cells, torch.arange(3), torch.arange(3, 6)))
+    log_probs, beta = teacher_forced(network, change, vectors["input.tokens"])
+    ours = {
+        **dict(zip(["l_before", "l_diff", "l_after"], change.views.unbind(1), strict=True)),
+        **dict(zip(["attention_before", "attention_after"], change.attention.view(3, 2, 4, 5).unbind(1), strict=True)),
+        "skeleton_probs": change.skeleton_logits.sigmoid(),
+        "skeleton_feature": change.skeleton_feature,
+        "log_probs": log_probs,
+        "beta": beta,
+        "greedy": greedy(network.decode, change, 8),
+    }
+    expected = {k.removeprefix("output."): v for k, v in vectors.items() if k.startswith("output.")}
+    torch.testing.assert_close(ours, expected, atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize(
+    ("variant", "parts"),
+    zip(
+        VARIANTS,
+        [set(), {"reconstruct"}, {"reconstruct", "relation"}, {"reconstruct", "relation", "skeleton"}],
+        strict=True,
+    ),
+)
+def test_each_variant_has_its_parts_and_all_get_a_gradient(variant, parts):
+    network, pairs = tiny(variant)
+    assert {name.split(".")[0] for name in network.state_dict()} == parts | {"project", "localize", "decode"}
+    loss_terms(network.train().decode, network(pairs), targets()).sum().backward()
+    assert [name for name, weight in network.named_parameters() if weight.grad is None or not weight.grad.any()] == []
+
+
+@pytest.mark.parametrize("halves", [True, False])
+def test_loss_terms_are_the_stated_means(halves):
+    network, pairs = tiny()
+    change, wanted = network(pairs), targets(halves)
+    log_probs, _ = teacher_forced(network, change, wanted.tokens[:, :-1])
+    groups = [[0, 2], [1, 3]] if halves else [[0, 1, 2, 3]]
+    caption = sum(torch.nn.functional.nll_loss(log_probs[g].mT, wanted.tokens[g, 1:], ignore_index=PAD) for g in groups)
+    skeleton = torch.nn.functional.binary_cross_entropy(change.skeleton_logits.sigmoid(), wanted.skeleton) * 5
+    attention = change.attention[[0, 2]].sum() / 2 / 2
+    expected = torch.stack([caption / len(groups), skeleton, attention])
+    torch.testing.assert_close(loss_terms(network.decode, change, wanted), expected)
+
+
+@pytest.mark.parametrize("rate", [0.1, 0.5])
+def test_dropout_drops_at_its_rate_and_keeps_the_mean(rate):
+    torch.manual_seed(0)
+    dropped = Dropout(rate)(torch.ones(100_001, 4))
+    assert (dropped == 0).float().mean(0).tolist() == pytest.approx([rate] * 4, abs=0.006)
+    assert dropped.unique().tolist() == pytest.approx([0, 1 / (1 - rate)])
+
+
+def opinionated(seed):
+    """A network whose captions differ in words and length."""
+    network, pairs = tiny(words=7, seed=seed)
+    with torch.no_grad():
+        for weight in network.decode.parameters():
+            weight.mul_(5)
+        network.decode.out.bias[END] -= 1
+    return network, network(pairs)
+
+
+@torch.no_grad()
+def test_a_beam_of_one_is_greedy_and_writes_no_special_word():
+    lengths = set()
+    for seed in range(10):
+        network, change = opinionated(seed)
+        network.decode.out.bias[:END] += 50
+        tokens = greedy(network.decode, change, 6)
+        assert torch.equal(beam_search(network.decode, change, 6, 1), tokens)
+        ended = (tokens == END).cumsum(1) - (tokens == END).long() > 0
+        assert torch.equal(tokens < END, ended)
+        lengths |= set((tokens > END).sum(1).tolist())
+    assert len(lengths) > 2
+
+
+@torch.no_grad()
+def test_a_wide_beam_is_exhaustive_search():
+    steps, beat_greedy = 4, 0
+    captions = [
+        [*words, END, *[PAD] * steps][:steps] for n in range(steps + 1) for words in product([4, 5, 6], repeat=n)
+    ]
+    captions = torch.tensor(captions)
+    previous = torch.cat([torch.full_like(captions[:, :1], START), captions[:, :-1]], 1)
+    for seed in range(10):
+        network, change = opinionated(seed)
+        found = beam_search(network.decode, change, steps, 200)
+        for row in range(4):
+            repeated = type(change)(*(tensor[[row] * len(captions)] for tensor in change))
+            log_probs = teacher_forced(network, repeated, previous)[0].gather(2, captions[..., None])[..., 0]
+            assert torch.equal(found[row], captions[(log_probs * (captions != PAD)).sum(1).argmax()])
+        beat_greedy += not torch.equal(found, greedy(network.decode, change, steps))
+    assert beat_greedy

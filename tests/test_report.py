@@ -1,0 +1,45 @@
+import json
+
+import numpy as np
+from PIL import Image
+
+from artifacts.cache import read_manifest
+from artifacts.digests import digest_file
+from artifacts.jobs import Build, Job, Recipe, Runtime
+from artifacts.pairs import Dataset, Pair, write_pairs
+from artifacts.predictions import Predictions, write_predictions
+from tasks.report.build import build
+from tasks.report.published import FULL_SIZES, published_scores
+
+
+def test_published_scores_need_the_full_dataset(demo):
+    full = FULL_SIZES["spot_the_diff"]
+    assert published_scores("spot_the_diff", "r3net_ssp", full)["all"]["CIDEr"] == 36.6
+    assert published_scores("spot_the_diff", "r3net_ssp", full | {"train": 32}) == {}
+    assert 'class="published"' not in (demo.out() / "report.html").read_text()
+
+
+def test_a_report_on_all_of_clevr_changes_test_pairs_stays_small(project):
+    rng, count = np.random.default_rng(0), FULL_SIZES["clevr_change"]["test"]
+    Image.fromarray(rng.integers(0, 256, (300, 300, 3), dtype=np.uint8)).save(
+        project.data / "noise.png"
+    )  # the worst case
+    pairs = [
+        Pair(f"{split}{n}", split, "noise.png", "noise.png", ["<&> " * 50] * 12, f"type{n % 6}")
+        for split, size in FULL_SIZES["clevr_change"].items()
+        for n in range(size)
+    ]
+    write_pairs(project.entry("ingest"), Dataset(pairs, {"noise.png": digest_file(project.data / "noise.png")}))
+    arrays = (rng.random(shape, np.float32) for shape in ((count, 50), (count, 2, 14, 14), (count, 41, 3)))
+    write_predictions(project.entry("decode"), Predictions(["word " * 40] * count, ["word"] * 50, *arrays))
+    by_pair = {f"test{n}": {"CIDEr": rng.random()} for n in range(count)}
+    (project.entry("score") / "pair_scores.json").write_text(json.dumps({"format": 1, "pairs": by_pair}))
+
+    settings = read_manifest(project.entry("report"))["settings"] | {"dataset": "clevr_change"}
+    sources = {stage: str(project.entry(stage)) for stage in project.stages()} | {"data": str(project.data)}
+    build(Job(Recipe("report", settings, {}, {}), "", sources, Runtime()), Build(project.folder, project.folder, {}))
+    page = (project.folder / "report.html").read_bytes()
+    assert len(page) < 10_000_000
+    assert page.count(b"<article") > 40
+    assert b'class="published"' in page
+    assert b"<td>123.0</td>" in page

@@ -1,0 +1,97 @@
+import re
+
+import pytest
+
+from artifacts.cache import Cache
+from artifacts.leases import THIS_COMMAND, Lease
+from tests.support import Project, flip_byte, paint, read
+
+
+def snapshot(folder):
+    return {path: path.stat().st_mtime_ns for path in folder.rglob("*")}
+
+
+@pytest.fixture
+def status(r3net):
+    def ask(project, **flags):
+        before = snapshot(project.folder)
+        lines = r3net("status", *project.arguments(**flags)).splitlines()
+        assert snapshot(project.folder) == before
+        return {line.split()[0]: " ".join(line.split()[1:]) for line in lines}
+
+    return ask
+
+
+def test_status_names_the_setting(project, status):
+    assert set(status(project).values()) == {"cached"}
+    said = status(project, learning_rate=0.0005)
+    assert said["features"] == said["vocabulary"] == "cached"
+    assert said["train"] == "will run learning_rate 0.002 → 0.0005"
+    assert said["decode"] == "may run if the output of train comes out different"
+
+
+def test_status_counts_images_and_names_captions(project, status):
+    for number in range(3):
+        paint(project.data / f"test{number}_a.png", 500 + number)
+    project.edit_rows(lambda rows: rows["test0"].update(caption="other words"))
+    said = status(project)
+    assert said["features"] == "will run 3 images changed; 1 of 1 shard to extract"
+    assert said["train"] == "cached"
+    assert said["decode"] == "will run test images changed"
+    assert said["score"] == "will run test captions changed"
+
+
+def test_status_sees_damage(project, status):
+    flip_byte(project.entry("decode") / "predictions.json")
+    assert status(project)["decode"] == "will run its cached files are missing or damaged"
+
+
+def test_status_in_an_empty_folder_renders_nothing(tmp_path, status):
+    said = status(Project(tmp_path, dataset="demo"))
+    assert len(said) == 7
+    assert all(line.startswith("will run") for line in said.values())
+
+
+def test_gc_removes_only_what_no_named_run_uses(project, r3net):
+    project.run(seed=1, name="kept")
+    old = project.entry("train")
+    project.run(seed=2)
+    abandoned = project.workdir / "cache/train" / f"{'a' * 24}.build"
+    abandoned.mkdir()
+    (abandoned / "checkpoint").write_bytes(bytes(5000))
+
+    dry = r3net("gc", "--workdir", project.workdir, "--dry-run")
+    assert re.search(r"abandoned builds +1 +5.00kB", dry)
+    assert re.search(r"Would free \S+MB in 5 folders", dry)
+    assert old.exists()
+    assert r3net("gc", "--workdir", project.workdir) == dry.replace("Would free", "Freed")
+    assert not old.exists()
+    assert not abandoned.exists()
+    assert project.run(seed=2) == project.run(seed=1, name="kept") == set()
+
+
+def test_gc_spares_what_a_live_command_holds_or_builds(project, r3net):
+    cache, old = Cache(project.workdir), {stage: project.entry(stage) for stage in ("train", "decode", "score")}
+    project.run(seed=1)
+    Lease(cache, f"{THIS_COMMAND}-1").hold([old["train"]])
+    Lease(cache, f"{THIS_COMMAND.rsplit('-', 2)[0]}-99999999-dead-1").hold([old["score"]])
+    with cache.lock(old["decode"].name):
+        r3net("gc", "--workdir", project.workdir)
+    assert [stage for stage, path in old.items() if path.exists()] == ["train", "decode"]
+
+
+def test_gc_removes_nothing_when_a_run_is_unreadable(project, r3net):
+    (project.out() / "provenance.json").write_text("{")
+    assert "Nothing was removed" in r3net("gc", "--workdir", project.workdir, status=1)
+    assert project.run() == set()
+
+
+def test_provenance_names_data_weights_settings_code_and_versions(finished):
+    provenance = read(finished.out() / "provenance.json")
+    train = provenance["stages"]["train"]
+    assert train["inputs"]["train images"] == provenance["stages"]["ingest"]["inputs"]["train images"]
+    assert train["inputs"]["backbone"]["weights"] == provenance["stages"]["features"]["inputs"]["weights"]
+    assert train["settings"]["steps"] == 4
+    assert "model/decoder.py" in train["code"]
+    assert {"torch", "spacy", "zarr", "python"} <= train["versions"].keys()
+    assert [shard["notes"]["precision"] for shard in provenance["feature_shards"].values()] == ["fp32"]

@@ -1,0 +1,115 @@
+import pytest
+import torch
+from safetensors.torch import load_file
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from artifacts.bundle import read_bundle
+from artifacts.pairs import read_pairs
+from artifacts.vocabulary import Vocabulary, read_labels, read_vocabulary
+from model.network import R3Net
+from model.settings import DataShape
+from pipeline.options import resolve
+from tasks.shared.inference import load_network
+from tasks.train.batches import Batches
+from tasks.train.settings import TrainSettings
+from tasks.train.transfer import carry_over
+from tests.support import Project, read, squares
+
+
+def test_the_model_learns_from_pixels_alone(learnt):
+    references = {row["image_id"]: row["caption"] for row in read(learnt.out() / "references.json")["annotations"]}
+    assert {row["image_id"]: row["caption"] for row in read(learnt.out() / "captions.json")} == references
+    scores = read(learnt.out() / "scores.json")
+    assert scores["diagnostics"]["distinct_captions"] == 5
+    assert scores["diagnostics"]["blind"]["CIDEr"] < scores["all"]["CIDEr"] / 2
+
+
+def test_the_paper_preset_is_the_papers_recipe():
+    options = resolve({"dataset": "clevr_change"})
+    train = options.train
+    assert (train.steps, train.batch_size, train.max_words, options.features.backbone) == (10_000, 128, 22, "resnet101")
+    assert [train.rate_at(step) for step in (0, 3999, 4000, 8000)] == pytest.approx([1e-3, 1e-3, 1e-4, 1e-5])
+    assert train.validation_steps == set(range(1000, 10_001, 1000))
+    spot = resolve({"dataset": "spot_the_diff"})
+    assert (spot.train.steps, spot.train.batch_size, spot.vocabulary.min_count) == (6000, 64, 2)
+    assert spot.model.variant == "r3net_ssp"
+
+
+def test_a_batch_takes_whole_scenes_and_an_epoch_takes_each_once(demo):
+    words = demo.entry("vocabulary")
+    batches = Batches(
+        read_pairs(demo.entry("ingest")), read_vocabulary(words), read_labels(words), TrainSettings(batch_size=5)
+    )
+    epoch = batches.at(0).images + batches.at(1).images
+    assert len(set(epoch)) == 20
+    assert all(changed[0] == distractor[0] for changed, distractor in zip(epoch[::2], epoch[1::2], strict=True))
+    assert batches.at(2).images + batches.at(3).images != epoch
+
+
+def test_the_kept_weights_are_the_best_on_validation(project, monkeypatch):
+    scores, weights = iter([1.0, 3.0, 2.0, 0.0]), []
+
+    def validate(self, network, source):
+        weights.append({name: value.clone() for name, value in network.state_dict().items()})
+        return next(scores), {}
+
+    monkeypatch.setattr("tasks.train.validation.Validation.__call__", validate)
+    project.run(seed=5)
+    torch.testing.assert_close(load_file(project.out() / "model/model.safetensors"), weights[1], atol=0, rtol=0)
+
+
+def test_tensorboard_and_the_log_show_the_curves(learnt):
+    events = EventAccumulator(str(learnt.out() / "tensorboard")).Reload()
+    assert [event.step for event in events.Scalars("validation/CIDEr")] == list(range(15, 151, 15))
+    losses = events.Scalars("loss/caption")
+    assert losses[-1].value < losses[0].value / 10
+    assert (learnt.out() / "train.log").read_text().count("validation/CIDEr") == 10
+
+
+def test_streamed_features_train_the_same_model(finished, tmp_path):
+    project = Project(tmp_path, feature_cache_gb=0, data_dir=finished.data)
+    project.run()
+    assert project.results() == finished.results()
+
+
+def test_bfloat16_trains_and_is_recorded(project):
+    assert {"features", "train"} <= project.run(precision="bf16")
+    assert read(project.out() / "provenance.json")["stages"]["train"]["notes"]["precision"] == "bf16"
+
+
+def test_fine_tuning_carries_words_over_by_name(learnt):
+    trained = read_bundle(learnt.out() / "model")
+    old = load_network(trained, torch.device("cpu"))
+    vocabulary = Vocabulary([*trained.vocabulary.words[:4], "zebra", "red"], ["zebra", "red"])
+    new = R3Net(old.settings, DataShape(256, 4, 4, 6, 2))
+    zebra = new.decode.words.weight[4].clone()
+    carry_over(new, vocabulary, trained)
+    assert torch.equal(new.decode.words.weight[4], zebra)
+    assert torch.equal(new.decode.out.weight[5], old.decode.out.weight[trained.vocabulary.words.index("red")])
+    assert torch.equal(
+        new.skeleton.embed.weight[:, 1], old.skeleton.embed.weight[:, trained.vocabulary.skeleton.index("red")]
+    )
+    assert torch.equal(new.project.weight, old.project.weight)
+
+
+def test_fine_tuning_beats_starting_from_nothing(learnt, tmp_path, random_weights):
+    project = Project(tmp_path, image_size=64, steps=10)
+    squares(project.data, train=5, val=5, test=10, first_seed=1000)
+    project.run(name="scratch")
+    project.run(name="tuned", init_from=learnt.out() / "model")
+    scratch, tuned = (read(project.out(name) / "scores.json")["all"]["CIDEr"] for name in ("scratch", "tuned"))
+    assert tuned > 2 * scratch + 100
+    assert "has width 64, not 32" in project.error(init_from=learnt.out() / "model", width=32)
+    assert "other backbone weights" in project.error(
+        init_from=learnt.out() / "model", weights=random_weights("resnet18")
+    )
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+def test_cuda_learns_and_repeats_itself_when_deterministic(learnt, tmp_path):
+    flags = learnt.flags | {"data_dir": learnt.data, "device": "cuda", "precision": "auto", "deterministic": True}
+    first, second = (Project(tmp_path / name, **flags) for name in "ab")
+    first.run()
+    second.run()
+    assert first.results() == second.results()
+    assert read(first.out() / "captions.json") == read(learnt.out() / "captions.json")
