@@ -15,6 +15,7 @@ ARRAY = "features.zarr"
 
 def write_shard(folder: Path, images: list[str], features: NDArray[np.float16]) -> None:
     import zarr  # slow to import, and reading does without it
+    from zarr.codecs import Crc32cCodec, ZstdCodec
 
     array = zarr.create_array(
         folder / ARRAY,
@@ -22,7 +23,7 @@ def write_shard(folder: Path, images: list[str], features: NDArray[np.float16]) 
         dtype="float16",
         chunks=(1, *features.shape[1:]),
         shards=features.shape,
-        compressors=[zarr.codecs.ZstdCodec(level=1), zarr.codecs.Crc32cCodec()],
+        compressors=[ZstdCodec(level=1), Crc32cCodec()],
         dimension_names=["image", "channel", "row", "column"],
         attributes={"format": FORMAT, "images": list(images)},
         config={"write_empty_chunks": True},  # so that a missing chunk always means damage

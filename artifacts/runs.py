@@ -20,9 +20,9 @@ ABLATION_TABLES = ("table2.csv", "table5.csv", "accuracy.csv")  # ours, though n
 
 def check_replaceable(folder: Path, marker: str = RUN) -> None:
     """Only a folder that r3net made is ever replaced. It is known by `marker`, or by the provenance beside it."""
-    if folder.exists() and not any((folder / name).exists() for name in (marker, PROVENANCE)):
-        if not folder.is_dir() or any(folder.iterdir()):
-            raise R3NetError(f"{folder} exists, and is not an earlier run. Move it, or choose another --name.")
+    is_ours = any((folder / name).exists() for name in (marker, PROVENANCE))
+    if folder.exists() and not is_ours and (folder.is_file() or any(folder.iterdir())):
+        raise R3NetError(f"{folder} exists, and is not an earlier run. Move it, or choose another --name.")
 
 
 def replace_folder(cache: Cache, folder: Path, fill: Callable[[Path], None]) -> None:

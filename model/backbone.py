@@ -48,7 +48,7 @@ class Backbone(nn.Module):
         fold_batch_norms(self.eval())
         self.register_buffer("mean", 255 * torch.tensor(MEAN))
         self.register_buffer("deviation", 255 * torch.tensor(DEVIATION))
-        self.requires_grad_(False).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.requires_grad_(False).to(memory_format=torch.channels_last)
 
     def forward(self, pixels: Tensor) -> Tensor:
         """Bytes (images, height, width, 3) → (images, channels, height / 16, width / 16)."""

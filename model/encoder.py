@@ -26,7 +26,8 @@ class Projection(nn.Linear):
     def forward(self, cells: Tensor) -> Tensor:
         """(images, cells, channels) → (images, cells, width). The coordinates' part is the same for every image."""
         position = F.linear(self.coordinates, self.weight[:, -2:], self.bias)
-        return (F.linear(cells, self.weight[:, :-2]) + position).relu_()
+        projected = F.linear(cells.flatten(0, 1).float(), self.weight[:, :-2])
+        return (projected.unflatten(0, cells.shape[:2]) + position).relu_()
 
 
 class RelationEmbedding(nn.Module):

@@ -47,7 +47,7 @@ class R3Net(nn.Module):
         self.decode = Decoder(settings, shape)
 
     def forward(self, pairs: ImagePairs) -> Change:
-        encoded = self.relation(self.project(pairs.cells.float()))
+        encoded = self.relation(self.project(pairs.cells))
         before, after = encoded.index_select(0, pairs.before), encoded.index_select(0, pairs.after)
         difference = self.reconstruct(before, after) if self.reconstruct else after - before
         views, attention = self.localize(before, after, difference)

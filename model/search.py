@@ -1,11 +1,18 @@
 """Greedy decoding."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 
 from model.decoder import Decoder
 from model.network import Change
 from model.settings import END, PAD, START
+
+
+class Written(NamedTuple):
+    tokens: Tensor  # (pairs, steps): words, the end token if there is room, padding
+    beta: Tensor  # (pairs, steps, 3): the weights with which each token was written, and 0 for padding
 
 
 def allowed_log_probs(decoder: Decoder, h_caption: Tensor) -> Tensor:
@@ -15,14 +22,15 @@ def allowed_log_probs(decoder: Decoder, h_caption: Tensor) -> Tensor:
     return log_probs
 
 
-def greedy(decoder: Decoder, change: Change, steps: int) -> Tensor:
-    """Tokens (pairs, steps): words, the end token if there is room, padding. Finished captions leave the batch."""
+def greedy(decoder: Decoder, change: Change, steps: int) -> Written:
+    """Finished captions leave the batch."""
     state, weights = decoder.start(change.views, change.skeleton_feature)
     rows = torch.arange(len(change.views), device=change.views.device)
     tokens = rows.new_full((len(rows), steps), PAD)
+    beta = torch.zeros(len(rows), steps, 3, device=rows.device)
     words = torch.full_like(rows, START)
     for step in range(steps):
-        state, _ = decoder.step(state, weights, decoder.word_gates(words))
+        state, beta[rows, step] = decoder.step(state, weights, decoder.word_gates(words))
         words = allowed_log_probs(decoder, state.h_caption).argmax(-1)
         tokens[rows, step] = words
         going = (words != END).nonzero().squeeze(1)
@@ -30,7 +38,7 @@ def greedy(decoder: Decoder, change: Change, steps: int) -> Tensor:
             break
         if len(going) < len(rows):
             state, rows, words = state.select(going), rows[going], words[going]
-    return tokens
+    return Written(tokens, beta)
 
 
 def words_of(tokens: Tensor) -> list[list[int]]:

@@ -21,7 +21,6 @@ from tasks.features.extractor import Extractor
 from tasks.features.settings import FeatureSettings
 from tasks.features.weights import fetch_weights
 from tasks.shared.devices import choose_device
-from tasks.shared.feature_source import as_cells
 from tasks.shared.figure import side_by_side, under_attention
 from tasks.shared.images import ImageSource, load_image, load_pixels
 from tasks.shared.inference import load_network
@@ -45,7 +44,7 @@ class Caption:
         return under_attention([load_image(before), load_image(after)], attention)
 
     def figure(self, before: ImageSource, after: ImageSource) -> Image.Image:
-        return side_by_side(*self.overlays(before, after)[:2])
+        return side_by_side(*self.overlays(before, after))
 
 
 def _model_folder(model: str | Path) -> Path:
@@ -121,7 +120,7 @@ class Captioner:
     def _caption_batch(self, pairs: list[list[np.ndarray]]) -> Iterator[Caption]:
         with torch.inference_mode():
             images = batched((image for pair in pairs for image in pair), self._extract.batch)
-            cells = as_cells(torch.cat([self._extract(batch) for batch in images])).contiguous()
+            cells = torch.cat([self._extract(batch) for batch in images]).flatten(2).mT
             rows = torch.arange(len(cells), device=cells.device)
             change = self._network(ImagePairs(cells, rows[0::2], rows[1::2]))
             said = describe(self._network, self._bundle, change, self._decoding.beam_size)

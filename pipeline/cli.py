@@ -12,8 +12,6 @@ from artifacts.errors import R3NetError, describe, suggestion
 from pipeline.flags import dashed
 from pipeline.options import FLAGS
 
-Commands = dict[str, argparse.ArgumentParser]
-
 
 class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
@@ -37,7 +35,7 @@ def _add_model_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--beam-size", type=int, help=f"{FLAGS['beam_size'].help} Default: that of the model's run.")
 
 
-def build_parser() -> tuple[Parser, Commands]:
+def build_parser() -> tuple[Parser, dict[str, Parser]]:
     parser = Parser(
         prog="r3net",
         description="Says in words what changed between two images.",

@@ -9,17 +9,20 @@ PAPER_BY_DATASET: dict[str, dict[str, Any]] = {
 }
 SMALL = {
     "backbone": "resnet18",
+    "image_size": 160,
     "width": 64,
+    "heads": 2,
     "localizer_width": 64,
     "lstm_size": 128,
     "visual_size": 128,
     "word_size": 64,
     "dropout": 0.1,
     "attention_dropout": 0.0,
-    "learning_rate": 2e-3,
+    "learning_rate": 4e-3,
+    "attention_weight": 3e-4,
     "decay_at": (0.85,),
     "batch_size": 16,
-    "steps": 4000,
+    "steps": 2000,
 }
 SMOKE = SMALL | {"limit": 32, "steps": 20, "batch_size": 8, "max_words": 20, "metrics": ("bleu", "rouge", "cider")}
 

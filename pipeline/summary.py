@@ -22,7 +22,7 @@ def _results(folder: Path) -> list[str]:
     ):
         if checks[name] is not None:
             notes.append(f"{label}: {number(checks[name])}%")
-    examples = [f"{pair_id}: {caption}" for pair_id, caption in read_coco(folder / CAPTIONS)[:EXAMPLES]]
+    examples = [f"{pair_id}: {caption or '(no words)'}" for pair_id, caption in read_coco(folder / CAPTIONS)[:EXAMPLES]]
     return [
         "\n".join([score_table(groups | {"image-blind": checks["blind"]}, HEADLINE), *notes]),
         "\n".join(map(printable, examples)),

@@ -75,7 +75,7 @@ def test_a_mistake_ends_the_luigi_command_with_a_short_message(tmp_path, flags, 
         ({"steps": "ten"}, "whole number, 1 or more"),
         ({"steps": 0}, "whole number, 1 or more"),
         ({"learning_rate": "nan"}, "Give a number"),
-        ({"width": 30}, "multiple of --heads"),
+        ({"width": 31}, "multiple of --heads"),
         ({"name": "../up"}, "no slash"),
         ({"name": "cache"}, "other than cache"),
         ({"bem_size": 2}, "Did you mean --beam-size?"),
@@ -88,7 +88,7 @@ def test_a_bad_value_is_named(tmp_path, r3net, flags, words):
 def test_luigi_cfg_sets_flags_for_every_goal_and_the_command_line_wins(project):
     (project.folder / "luigi.cfg").write_text("[RunAll]\nlearning-rate = 0.01\nsteps = 99\n")
     said = command("r3net", "status", *project.arguments(), cwd=project.folder).stdout
-    assert "learning_rate 0.002 → 0.01" in said
+    assert "learning_rate 0.004 → 0.01" in said
     assert "steps" not in said
     (project.folder / "luigi.cfg").write_text("[RunAll]\nlimitt = 2\n")
     assert_short_failure(project.shell("Ingest"), "Did you mean limit?")

@@ -7,7 +7,11 @@ from artifacts.errors import R3NetError
 from artifacts.pairs import Pair
 from tasks.ingest.datasets import custom
 
-CLEAN = 'before,after,caption,split\nimg/é.png,b.png,"Красный, 红色; café",train\nimg/é.png,b.png,two lines,train\nc.png,d.png,x,val\n'
+CLEAN = """before,after,caption,split
+img/é.png,b.png,"Красный, 红色; café",train
+img/é.png,b.png,two lines,train
+c.png,d.png,x,val
+"""
 EXPECTED = [
     Pair("img/é.png > b.png", "train", "img/é.png", "b.png", ["Красный, 红色; café", "two lines"]),
     Pair("c.png > d.png", "val", "c.png", "d.png", ["x"]),

@@ -64,7 +64,6 @@ def test_a_validation_caption_that_changes_the_choice_reruns_what_follows(projec
         ({"learning_rate": 0.0005}, FROM_TRAIN),
         ({"seed": 1}, FROM_TRAIN),
         ({"variant": "rrm"}, FROM_TRAIN),
-        ({"beam_size": 3}, {"decode", "score"}),
         ({"metrics": "cider"}, {"score"}),
         ({"metrics": "CIDEr, rouge,bleu"}, set()),
         ({"backbone": "resnet50"}, {"features", *FROM_TRAIN}),
@@ -74,8 +73,9 @@ def test_a_changed_setting(project, flags, stages):
     assert project.run(**flags) == stages
 
 
-def test_a_beam_that_finds_the_same_captions_is_not_scored_again(learnt, tmp_path):
-    assert learnt.copy(tmp_path).run(beam_size=2) == {"decode"}
+def test_a_beam_is_scored_again_only_if_it_finds_other_captions(demo, learnt, tmp_path):
+    assert demo.copy(tmp_path / "unsure").run(beam_size=5) == {"decode", "score"}
+    assert learnt.copy(tmp_path / "sure").run(beam_size=2) == {"decode"}
 
 
 def test_weights_count_by_content(project, random_weights, tmp_path):

@@ -5,6 +5,7 @@ import torch
 from safetensors.torch import load_file
 from torch.nn.utils.rnn import pack_padded_sequence
 
+from benchmarks.plain_model import PlainModel
 from model.beam import beam_search
 from model.dropout import Dropout
 from model.loss import Targets, loss_shares, loss_terms
@@ -50,7 +51,7 @@ def test_every_output_matches_the_authors_vectors():
         "skeleton_feature": change.skeleton_feature,
         "log_probs": log_probs,
         "beta": beta,
-        "greedy": greedy(network.decode, change, 8),
+        "greedy": greedy(network.decode, change, 8).tokens,
     }
     expected = {k.removeprefix("output."): v for k, v in vectors.items() if k.startswith("output.")}
     torch.testing.assert_close(ours, expected, atol=1e-4, rtol=0)
@@ -84,6 +85,20 @@ def test_loss_terms_are_the_stated_means(halves):
     torch.testing.assert_close(loss_terms(network.decode, change, wanted), expected)
 
 
+def test_gradients_and_captions_equal_the_plain_models():
+    network, pairs = tiny()
+    wanted, plain = targets(), PlainModel(network)
+    images = pairs.cells.mT.unflatten(2, (2, 3))
+    halves = ([rows[half::2] for half in (0, 1)] for rows in (images[pairs.after], wanted.tokens, wanted.skeleton))
+    losses = [
+        plain.loss(images[[0, 3]], *halves),
+        loss_terms(network.decode, network(pairs), wanted) @ torch.tensor([1, 0.1, 0.0025]),
+    ]
+    torch.testing.assert_close(*(torch.autograd.grad(loss, list(network.parameters())) for loss in losses))
+    theirs = plain.greedy(images[pairs.before], images[pairs.after], 6)
+    assert torch.equal(greedy(network.decode, network(pairs), 6).tokens, theirs)
+
+
 @pytest.mark.parametrize("rate", [0.1, 0.5])
 def test_dropout_drops_at_its_rate_and_keeps_the_mean(rate):
     torch.manual_seed(0)
@@ -108,8 +123,8 @@ def test_a_beam_of_one_is_greedy_and_writes_no_special_word():
     for seed in range(10):
         network, change = opinionated(seed)
         network.decode.out.bias[:END] += 50
-        tokens = greedy(network.decode, change, 6)
-        assert torch.equal(beam_search(network.decode, change, 6, 1), tokens)
+        tokens, beta = greedy(network.decode, change, 6)
+        torch.testing.assert_close(tuple(beam_search(network.decode, change, 6, 1)), (tokens, beta))
         ended = (tokens == END).cumsum(1) - (tokens == END).long() > 0
         assert torch.equal(tokens < END, ended)
         lengths |= set((tokens > END).sum(1).tolist())
@@ -126,10 +141,12 @@ def test_a_wide_beam_is_exhaustive_search():
     previous = torch.cat([torch.full_like(captions[:, :1], START), captions[:, :-1]], 1)
     for seed in range(10):
         network, change = opinionated(seed)
-        found = beam_search(network.decode, change, steps, 200)
+        found, beta = beam_search(network.decode, change, steps, 200)
+        forced = teacher_forced(network, change, torch.cat([previous[:4, :1], found[:, :-1]], 1))[1]
+        torch.testing.assert_close(beta, forced * (found != PAD)[..., None])
         for row in range(4):
             repeated = type(change)(*(tensor[[row] * len(captions)] for tensor in change))
             log_probs = teacher_forced(network, repeated, previous)[0].gather(2, captions[..., None])[..., 0]
             assert torch.equal(found[row], captions[(log_probs * (captions != PAD)).sum(1).argmax()])
-        beat_greedy += not torch.equal(found, greedy(network.decode, change, steps))
+        beat_greedy += not torch.equal(found, greedy(network.decode, change, steps).tokens)
     assert beat_greedy

@@ -40,7 +40,8 @@ def fake_java(tmp_path, monkeypatch):
 def test_real_predictions_score_as_in_stock_pycocoevalcap(r3net):
     files = (shared(f"scoring/ddla_{name}.json") for name in ("predictions", "references"))
     table = r3net("score", *files, "--metrics", "bleu,meteor,rouge,cider")
-    assert table.splitlines()[1].split() == "all 1270 29.6298 18.6950 11.7572 7.5705 10.9072 27.9675 35.0620 –".split()
+    row = " ".join(table.splitlines()[1].split())
+    assert row == "all 1270 29.6298 18.6950 11.7572 7.5705 10.9072 27.9675 35.0620 –"
     assert "× 100" in table
 
 

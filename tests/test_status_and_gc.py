@@ -26,7 +26,7 @@ def test_status_names_the_setting(project, status):
     assert set(status(project).values()) == {"cached"}
     said = status(project, learning_rate=0.0005)
     assert said["features"] == said["vocabulary"] == "cached"
-    assert said["train"] == "will run learning_rate 0.002 → 0.0005"
+    assert said["train"] == "will run learning_rate 0.004 → 0.0005"
     assert said["decode"] == "may run if the output of train comes out different"
 
 

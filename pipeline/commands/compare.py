@@ -47,7 +47,8 @@ def _verdict(first: Path, other: Path) -> str:
     differences = np.array([ours[id]["CIDEr"] - theirs[id]["CIDEr"] for id in theirs])
     low, high = bootstrap_interval(differences)
     outcome = "does not survive" if low <= 0 <= high else "survives"
-    return f"CIDEr {differences.mean():+.1f}, 95% interval {low:+.1f} to {high:+.1f}; the difference {outcome} a paired bootstrap"
+    interval = f"95% interval {low:+.1f} to {high:+.1f}"
+    return f"CIDEr {differences.mean():+.1f}, {interval}; the difference {outcome} a paired bootstrap"
 
 
 def run(arguments: Namespace) -> None:

@@ -10,14 +10,14 @@ from artifacts.pairs import read_pairs
 from artifacts.predictions import write_predictions
 from tasks.decode.describe import describe, joined
 from tasks.decode.settings import DecodeSettings
-from tasks.shared.devices import choose_device, device_notes
+from tasks.shared.devices import claim_device, device_notes
 from tasks.shared.feature_source import FeatureSource
 from tasks.shared.inference import changes, load_network
 
 
 @torch.no_grad()
 def build(job: Job, build: Build) -> None:
-    device, bundle = choose_device(job.runtime.device), read_bundle(job.source("train"))
+    device, bundle = claim_device(job.runtime.device), read_bundle(job.source("train"))
     network = load_network(bundle, device)
     dataset = read_pairs(job.source("ingest"))
     pairs = dataset.image_digests(dataset.split("test"))

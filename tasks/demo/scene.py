@@ -5,9 +5,8 @@ import random
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-Array = NDArray[np.float32]
+Array = np.ndarray  # of float32
 Point = tuple[float, float, float]
 
 WIDTH, HEIGHT = 300, 200

@@ -20,7 +20,7 @@ from artifacts.jobs import Build, Job
 from artifacts.pairs import read_pairs
 from tasks.features.extractor import Extractor
 from tasks.features.settings import FeatureSettings
-from tasks.shared.devices import choose_device, device_notes
+from tasks.shared.devices import claim_device, device_notes
 from tasks.shared.images import load_pixels
 from tasks.shared.prefetch import batched, prefetched
 
@@ -40,7 +40,7 @@ def check_space(workdir: str, settings: FeatureSettings, images: int) -> None:
 def shard_writer(job: Job, lane: int, total: int) -> Iterator[Callable[[list[str], Build], None]]:
     """Gives the function that makes a shard. `total` counts the images still to do."""
     settings = job.settings(FeatureSettings)
-    device = choose_device(job.runtime.device, lane)
+    device = claim_device(job.runtime.device, lane)
     check_space(job.workdir, settings, total)
     paths = {digest: job.source("data") / path for path, digest in read_pairs(job.source("ingest")).images.items()}
 

@@ -41,7 +41,8 @@ def _check_images(dataset: Dataset, checked: set[str], job: Job) -> None:
     threads = min(8, os.cpu_count() or 1)
     results = prefetched(_problem, (job.source("data") / path for path in paths), ahead=4 * threads, threads=threads)
     if problems := list(filter(None, tqdm(results, "ingest", len(paths), unit="image", disable=None))):
-        message = f"{len(problems):,} of the images can't be used. Mend them, or remove their pairs:{listing(problems, SHOWN)}"
+        message = f"{len(problems):,} of the images can't be used. Mend them, or remove their pairs:"
+        message += listing(problems, SHOWN)
         if len(problems) > SHOWN:
             full_list = Path(job.workdir, "unusable-images.txt")
             full_list.write_text("\n".join(problems) + "\n", encoding="utf-8")

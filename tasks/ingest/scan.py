@@ -39,8 +39,9 @@ def _check_pairs(pairs: list[Pair], folder: Path) -> None:
             raise R3NetError(f'{folder}: the pair "{pair.id}" has no caption. Add one, or remove the pair.')
     sizes = {split: sum(pair.split == split for pair in pairs) for split in SPLITS}
     if empty := [split for split, size in sizes.items() if not size]:
+        counts = ", ".join(f"{size} in {name}" for name, size in sizes.items())
         raise R3NetError(
-            f"{folder}: no pair is in {' or '.join(empty)} ({', '.join(f'{size} in {name}' for name, size in sizes.items())}). "
+            f"{folder}: no pair is in {' or '.join(empty)} ({counts}). "
             "Training, choosing the weights and scoring each need their own. Add pairs, or assign some to each split."
         )
 

@@ -6,7 +6,7 @@ from tasks.demo.captions import SYNONYMS
 from tasks.demo.scene import COLORS, MATERIALS, RADII, SHAPES
 
 MEANINGS = {word: meaning for meaning, words in SYNONYMS.items() for word in words}
-PROPERTIES = {"size": RADII, "color": COLORS, "material": MATERIALS, "shape": SHAPES}
+PROPERTIES = {"size": tuple(RADII), "color": tuple(COLORS), "material": MATERIALS, "shape": SHAPES}
 PROPERTY_OF = {value: name for name, values in PROPERTIES.items() for value in values}
 CUES = {
     "add": ("added", "appeared"),

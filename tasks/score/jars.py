@@ -37,7 +37,8 @@ PROBE_SECONDS = 15
 
 def coco_file(name: str) -> Path:
     package = importlib.util.find_spec("pycocoevalcap")
-    assert package and package.submodule_search_locations
+    assert package
+    assert package.submodule_search_locations
     return Path(next(iter(package.submodule_search_locations)), name)
 
 
@@ -94,6 +95,8 @@ def obstacles(metrics: Sequence[str]) -> dict[str, str]:
 
 def unavailable(metrics: Sequence[str]) -> dict[str, str]:
     """Column → why it will be null."""
-    reasons = {metric: f"Not asked for. Add {metric} to --metrics." for metric in METRICS if metric not in metrics}
+    reasons: dict[str, str] = {
+        metric: f"Not asked for. Add {metric} to --metrics." for metric in METRICS if metric not in metrics
+    }
     reasons |= obstacles(metrics)
     return {column: reasons[metric] for metric in METRICS if metric in reasons for column in COLUMNS[metric]}

@@ -20,6 +20,13 @@ def choose_device(name: str, lane: int = 0) -> torch.device:
     return torch.device("cuda", index)
 
 
+def claim_device(name: str, lane: int = 0) -> torch.device:
+    """`choose_device`, for a process that a stage has to itself."""
+    # Sharp attention fills gradients with denormal numbers, which halve a CPU's speed. torch's threads inherit this.
+    torch.set_flush_denormal(True)
+    return choose_device(name, lane)
+
+
 def choose_precision(name: str, device: torch.device) -> str:
     if name != "auto":
         return name

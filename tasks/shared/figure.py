@@ -5,6 +5,7 @@ from PIL import Image
 
 TINTS = ((20, 70, 255), (255, 30, 30))
 OPACITY = 0.7
+GAP = 8
 
 
 def overlays(attention: np.ndarray) -> list[Image.Image]:
@@ -26,8 +27,8 @@ def under_attention(images: list[Image.Image], attention: np.ndarray, side: int 
     return drawn
 
 
-def side_by_side(left: Image.Image, right: Image.Image, gap: int = 8) -> Image.Image:
-    figure = Image.new("RGB", (left.width + gap + right.width, max(left.height, right.height)), "white")
+def side_by_side(left: Image.Image, right: Image.Image) -> Image.Image:
+    figure = Image.new("RGB", (left.width + GAP + right.width, max(left.height, right.height)), "white")
     figure.paste(left)
-    figure.paste(right, (left.width + gap, 0))
+    figure.paste(right, (left.width + GAP, 0))
     return figure

@@ -21,7 +21,7 @@ warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # ou
 
 def _deep_grey_to_bytes(image: Image.Image) -> Image.Image:
     """Pillow's own conversion clips at 255. Wide modes have no fixed white, so take the least usual one that fits."""
-    values = np.nan_to_num(np.asarray(image, np.float32), copy=False)
+    values = np.nan_to_num(np.asarray(image, np.float32))
     whites = {"F": (1, 255, 65535), "I": (255, 65535)}.get(image.mode, (65535,))
     peak = float(values.max())
     white = next((white for white in whites if peak <= white), peak)

@@ -10,7 +10,7 @@ from artifacts.jobs import restore
 from model.network import Change, R3Net
 from model.settings import DataShape, ModelSettings
 from tasks.shared.feature_source import DigestPair, FeatureSource
-from tasks.shared.prefetch import batched, prefetched
+from tasks.shared.prefetch import batched
 
 # Pairs at a time. Images are best taken few enough for a CPU's caches, and words many at once.
 LOOK_BATCH = {"cpu": 16, "cuda": 256}
@@ -26,5 +26,5 @@ def load_network(bundle: Bundle, device: torch.device) -> R3Net:
 def changes(network: R3Net, source: FeatureSource, pairs: Sequence[DigestPair]) -> Iterator[Change]:
     """What the network sees, `WRITE_BATCH` pairs at a time."""
     size = LOOK_BATCH[source.device.type]
-    seen = map(network, prefetched(source.load, batched(pairs, size), ahead=2, threads=1))
+    seen = map(network, source.ahead(source.load, batched(pairs, size)))
     return map(Change.join, batched(seen, WRITE_BATCH // size))

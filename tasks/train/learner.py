@@ -44,7 +44,7 @@ class Learner:
         self.precision = choose_precision(settings.precision, member.device)
         self.objective: nn.Module = Objective(network)
         if member.size > 1:
-            # Left to itself, DDP regroups its buckets after the first step, and a resumed run would sum in another order.
+            # Without the search, DDP regroups its buckets after one step, and a resumed run sums in another order.
             self.objective = DistributedDataParallel(
                 self.objective, broadcast_buffers=False, find_unused_parameters=True
             )

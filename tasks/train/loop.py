@@ -13,7 +13,6 @@ from artifacts.checkpoint import read_checkpoint, write_checkpoint
 from artifacts.errors import R3NetError
 from artifacts.jobs import Build
 from model.loss import TERMS
-from tasks.shared.prefetch import prefetched
 from tasks.train.batches import Batches
 from tasks.train.journal import Journal, Progress, row_text
 from tasks.train.learner import Learner, Part, under
@@ -66,7 +65,7 @@ class Training:
     def run(self, checkpoint_seconds: float) -> None:
         progress, settings = self.progress, self.learner.settings
         journal = Journal(self.build.out, progress) if self.leads else None
-        loaded = prefetched(self._load, range(progress.step, settings.steps), ahead=1, threads=1)
+        loaded = self.learner.source.ahead(self._load, range(progress.step, settings.steps))
         recent, saved = [], time.monotonic()
         hidden = None if self.leads else True
         with tqdm(loaded, "train", settings.steps, initial=progress.step, unit="step", disable=hidden) as bar:

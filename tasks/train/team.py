@@ -12,7 +12,7 @@ from torch.multiprocessing.spawn import ProcessExitedException, spawn
 
 from artifacts.errors import R3NetError, describe
 from artifacts.jobs import Build, Job
-from tasks.shared.devices import choose_device
+from tasks.shared.devices import claim_device
 from tasks.shared.processes import exit_with_parent, torchrun_rank
 
 
@@ -47,7 +47,7 @@ def _spawned(
 ) -> None:
     exit_with_parent()
     try:
-        member = Member(choose_device(job.runtime.device, rank), rank, job.runtime.devices)
+        member = Member(claim_device(job.runtime.device, rank), rank, job.runtime.devices)
         torch.set_num_threads(max(1, torch.get_num_threads() // member.size))
         with _joined(member, f"file://{rendezvous}"):
             notes = work(job, build, member)
@@ -61,12 +61,10 @@ def _spawned(
 def run_in_team(work: Work, job: Job, build: Build) -> dict[str, object]:
     """Runs `work` in this process, as one of torchrun's, or in `--devices` new ones."""
     if (rank := torchrun_rank()) is not None:
-        with _joined(
-            Member(choose_device(job.runtime.device), rank, int(os.environ["WORLD_SIZE"])), "env://"
-        ) as member:
+        with _joined(Member(claim_device(job.runtime.device), rank, int(os.environ["WORLD_SIZE"])), "env://") as member:
             return work(job, build, member)
     if job.runtime.devices == 1:
-        return work(job, build, Member(choose_device(job.runtime.device)))
+        return work(job, build, Member(claim_device(job.runtime.device)))
 
     rendezvous = build.scratch / "rendezvous"
     rendezvous.unlink(missing_ok=True)

@@ -29,7 +29,7 @@ class Validation:
         batches = (
             greedy(network.decode, change, self.max_words + 1) for change in changes(network, source, self.images)
         )
-        captions = [" ".join(self.words[token] for token in row) for tokens in batches for row in words_of(tokens)]
+        captions = [" ".join(self.words[token] for token in row) for tokens, _ in batches for row in words_of(tokens)]
         network.train()
         cider = float(cider_by_pair(list(map(normalise, captions)), self.references).mean())
         return cider, dict(zip(self.ids, captions, strict=True))

@@ -1,0 +1,1 @@
+"""`python -m benchmarks` times each stage beside its plain baseline, in one run."""

@@ -1,0 +1,45 @@
+import argparse
+import tempfile
+from pathlib import Path
+
+import torch
+
+from benchmarks.features import extraction, reads
+from benchmarks.material import Material
+from benchmarks.network import decoding, training
+from benchmarks.scoring import scoring
+from benchmarks.timing import matrix_product_rate
+from tasks.shared.devices import choose_precision, claim_device, device_notes
+
+ROWS = {row.__name__: row for row in (extraction, training, decoding, reads, scoring)}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        prog="python -m benchmarks", description="Times each stage beside its plain baseline."
+    )
+    parser.add_argument("rows", nargs="*", help=f"Some of {', '.join(ROWS)}. Default: all.")
+    parser.add_argument("--device", default="auto")
+    parser.add_argument("--precision", default="auto", choices=["auto", "fp32", "bf16"])
+    parser.add_argument(
+        "--resnet50", type=Path, help="A local file of pretrained ResNet-50 weights. Default: the hub's."
+    )
+    arguments = parser.parse_args()
+    if unknown := set(arguments.rows) - ROWS.keys():
+        parser.error(f"no such row: {', '.join(unknown)}")
+
+    device = claim_device(arguments.device)
+    precision = choose_precision(arguments.precision, device)
+    peak = matrix_product_rate(device, precision)
+    print(f"torch {torch.__version__}, {device_notes(device, precision)}, matrix product {peak / 1e9:,.0f} GFLOP/s")
+    with tempfile.TemporaryDirectory() as folder:
+        material = Material(Path(folder), device, precision, arguments.resnet50)
+        for name in arguments.rows or ROWS:
+            result = ROWS[name](material)
+            share = f"{result.ours * result.flops / peak:.0%} of the matrix-product rate" if result.flops else ""
+            rates = f"plain {result.plain:8,.1f}  r3net {result.ours:8,.1f} {result.unit}/s"
+            rates += f"  {result.ours / result.plain:.2f}×"
+            print(f"{name:<11}{rates}  {'; '.join(filter(None, [share, result.note]))}", flush=True)
+
+
+main()

@@ -1,0 +1,47 @@
+"""Clocks and counters."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+
+ROUNDS = 2
+
+
+@dataclass(frozen=True)
+class Result:
+    unit: str
+    plain: float  # per second
+    ours: float
+    flops: float = 0.0  # of our matrix products and convolutions, per unit
+    note: str = ""
+
+
+def seconds(work: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    work()
+    if torch.cuda.is_available():
+        torch.cuda.synchronize()
+    return time.perf_counter() - started
+
+
+def race(plain: Callable[[], object], ours: Callable[[], object], rounds: int = ROUNDS) -> tuple[float, float]:
+    """Each one's best time. They take turns, so that a machine's slow spell hits both."""
+    times = [(seconds(plain), seconds(ours)) for _ in range(rounds)]
+    return min(time for time, _ in times), min(time for _, time in times)
+
+
+def count_flops(work: Callable[[], object]) -> float:
+    from torch.nn.attention import SDPBackend, sdpa_kernel
+    from torch.utils.flop_counter import FlopCounterMode
+
+    with FlopCounterMode(display=False) as counter, sdpa_kernel(SDPBackend.MATH):  # it can't see into the fused kernel
+        work()
+    return counter.get_total_flops()
+
+
+def matrix_product_rate(device: torch.device, precision: str) -> float:
+    size = 8192 if device.type == "cuda" else 2048
+    matrix = torch.randn(size, size, device=device, dtype=torch.bfloat16 if precision == "bf16" else torch.float32)
+    return 2 * size**3 / min(seconds(lambda: matrix @ matrix) for _ in range(8))
