@@ -12,7 +12,6 @@ from model.loss import Targets, loss_shares, loss_terms
 from model.network import ImagePairs, R3Net
 from model.search import greedy
 from model.settings import END, PAD, START, DataShape, ModelSettings
-from pipeline.ablation import VARIANTS
 from tests.support import shared
 
 SIZES = {"width": 16, "localizer_width": 64, "lstm_size": 28, "visual_size": 20, "word_size": 12}
@@ -59,11 +58,12 @@ def test_every_output_matches_the_authors_vectors():
 
 @pytest.mark.parametrize(
     ("variant", "parts"),
-    zip(
-        VARIANTS,
-        [set(), {"reconstruct"}, {"reconstruct", "relation"}, {"reconstruct", "relation", "skeleton"}],
-        strict=True,
-    ),
+    [
+        ("baseline", set()),
+        ("rrm", {"reconstruct"}),
+        ("r3net", {"reconstruct", "relation"}),
+        ("r3net_ssp", {"reconstruct", "relation", "skeleton"}),
+    ],
 )
 def test_each_variant_has_its_parts_and_all_get_a_gradient(variant, parts):
     network, pairs = tiny(variant)

@@ -1,4 +1,5 @@
 import shutil
+from collections import Counter
 
 from artifacts.pairs import SPLITS, read_pairs
 from tests.support import Project, paint, read, shared
@@ -24,7 +25,11 @@ def test_real_spot_the_diff_annotations_give_the_known_counts(tmp_path):
 
     vocabulary = read(next(project.workdir.glob("cache/vocabulary/*/vocabulary.json")))
     statistics, counts = vocabulary["statistics"], vocabulary["words"].values()
-    assert (statistics["distinct_words"], len(counts), sum(count >= 5 for count in counts)) == (2054, 1188, 738)
+    by_spaces = Counter(" ".join(captions[0]).split())
+    assert [sum(count >= least for count in by_spaces.values()) for least in (1, 2, 5)] == [2054, 1188, 738]
+    # One fewer each, since "cannot" is "can not" to COCO's tokenizer and so to ours.
+    assert (statistics["distinct_words"], len(counts), sum(count >= 5 for count in counts)) == (2053, 1187, 737)
+    assert [word for word, count in by_spaces.items() if count >= 2 and word not in vocabulary["words"]] == ["cannot"]
     assert statistics["length"] == {"median": 10, "p99": 26, "longest": 56}
     assert 0 < statistics["unknown_word_rate"] < 0.01
     assert len(vocabulary["skeleton"]) == 50
