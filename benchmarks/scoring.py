@@ -3,6 +3,7 @@
 import math
 import random
 
+from benchmarks.captions import random_facts
 from benchmarks.material import Material
 from benchmarks.timing import Result, race
 from tasks.demo.captions import UNCHANGED, describe
@@ -16,12 +17,10 @@ PAIRS = 8000
 def _corpus() -> tuple[list[str], list[list[str]], list[str]]:
     rng, captions, references, types = random.Random(0), [], [], []
     for scene in range(PAIRS // 2):
-        change = CHANGES[scene % len(CHANGES)]
-        facts = {name: rng.choice(values) for name, values in PROPERTIES.items()} | {"change": change}
-        facts["becomes"] = rng.choice(list(MATERIALS if change == "material" else COLORS))
+        facts = random_facts(rng, scene)
         captions += [describe(rng, facts, 1)[0], rng.choice(UNCHANGED)]
         references += [describe(rng, facts, 6), rng.sample(UNCHANGED, 4)]
-        types += [change, "none"]
+        types += [facts["change"], "none"]
     return captions, references, types
 
 
