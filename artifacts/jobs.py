@@ -40,7 +40,7 @@ class Runtime:
     device: str = "auto"
     """auto, cpu, cuda or cuda:N."""
     devices: int = 1
-    """GPUs, or CPU processes, to train on. Extraction spreads over as many GPUs."""
+    """GPUs, or CPU processes, to extract and train on."""
     feature_cache_gb: float = 4.0
     """Gigabytes of features to keep on the device while training."""
     checkpoint_seconds: float = 120.0

@@ -46,10 +46,12 @@ class Lease:
     def release(self) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)
 
+    def is_elsewhere(self) -> bool:
+        return self.folder.name.rsplit("-", 3)[0] != socket.gethostname()
+
     def is_live(self) -> bool:
         """A command on another machine can't be asked, and counts as live."""
-        host, pid, *_ = self.folder.name.rsplit("-", 3)
-        return host != socket.gethostname() or psutil.pid_exists(int(pid))
+        return self.is_elsewhere() or psutil.pid_exists(int(self.folder.name.rsplit("-", 3)[1]))
 
 
 def leases(cache: Cache) -> list[Lease]:

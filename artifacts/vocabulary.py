@@ -20,14 +20,14 @@ class Vocabulary:
 
 
 def write_vocabulary(
-    folder: Path, statistics: dict[str, Any], counts: dict[str, int], tags: dict[str, str], labels: dict[str, list[str]]
+    folder: Path, statistics: dict[str, Any], counts: dict[str, int], tags: dict[str, str], labels: list[list[str]]
 ) -> None:
     """`counts` has the kept words and `tags` the skeleton words, both in order."""
     skeleton = {word: {"tag": tag, "count": counts[word]} for word, tag in tags.items()}
     content = {"format": FORMAT, "statistics": statistics, "skeleton": skeleton}
     write_json(folder / FILE, content | {"special_words": SPECIAL_WORDS, "words": counts})
-    rows = ",\n".join(f"{json.dumps(id)}: {json.dumps(words, ensure_ascii=False)}" for id, words in labels.items())
-    (folder / LABELS).write_text(f'{{"format": {FORMAT}, "labels": {{\n{rows}\n}}}}\n', encoding="utf-8")
+    rows = ",\n".join(json.dumps(words, ensure_ascii=False) for words in labels)
+    (folder / LABELS).write_text(f'{{"format": {FORMAT}, "labels": [\n{rows}\n]}}\n', encoding="utf-8")
 
 
 def read_vocabulary(folder: Path) -> Vocabulary:
@@ -39,5 +39,6 @@ def read_statistics(folder: Path) -> dict[str, Any]:
     return dict(read_versioned(folder / FILE, FORMAT)["statistics"])
 
 
-def read_labels(folder: Path) -> dict[str, list[str]]:
-    return dict(read_versioned(folder / LABELS, FORMAT)["labels"])
+def read_labels(folder: Path) -> list[list[str]]:
+    """In the order of the training pairs. Ids may be paths, and renaming a file must not retrain."""
+    return list(read_versioned(folder / LABELS, FORMAT)["labels"])

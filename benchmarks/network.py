@@ -26,7 +26,7 @@ SCENES, STEPS, MEAN_WORDS = 128, 23, 9
 
 def training(material: Material) -> Result:
     settings = TrainSettings(material.precision, batch_size=SCENES, max_words=STEPS - 1)  # type: ignore[arg-type]
-    labels = {pair.id: " ".join(pair.captions).split() for pair in material.dataset.pairs}
+    labels = [" ".join(pair.captions).split() for pair in material.dataset.pairs]
     batches, device = Batches(material.dataset, VOCABULARY, labels, settings), material.device
     model, plain_steps = PlainModel(material.network()), count()
     optimizer = torch.optim.Adam(model.net.parameters())

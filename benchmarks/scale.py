@@ -21,7 +21,7 @@ LATER_STAGES = ("train", "decode", "score", "report")
 
 
 def write_scenes(folder: Path, train: int, val: int, test: int) -> None:
-    """CLEVR-Change's layout, with 13 captions a scene. The images are one 96 × 64 picture, with different last bytes."""
+    """CLEVR-Change's layout, with 13 captions a scene. All images are one 96 × 64 picture with other last bytes."""
     rng, picture, total = random.Random(0), io.BytesIO(), train + val + test
     make_scene(rng, "add").before.resize((96, 64)).save(picture, "png")
     for subfolder, kind in FOLDERS.items():

@@ -7,9 +7,6 @@ from benchmarks.captions import random_facts
 from benchmarks.material import Material
 from benchmarks.timing import Result, race
 from tasks.demo.captions import UNCHANGED, describe
-from tasks.demo.changes import CHANGES
-from tasks.demo.scene import COLORS, MATERIALS
-from tasks.score.facts import PROPERTIES
 
 PAIRS = 8000
 

@@ -1,5 +1,6 @@
 """The Luigi tasks that users name on the command line."""
 
+import multiprocessing
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
@@ -84,6 +85,10 @@ class Goal(Flagged):
             return False  # `run` meets the same error, and reports it
 
     def run(self) -> Iterator[list[luigi.Task]]:
+        if getattr(multiprocessing.current_process(), "_inheriting", False):  # it would wait for its own parent
+            raise R3NetError(
+                'A helper process is running your script again. Put it under `if __name__ == "__main__":`.'
+            )
         options = self.options
         lease = Lease(Cache(options.workdir), self.holder)
         if not lease.folder.exists():  # Luigi starts `run` anew after each yield
@@ -111,8 +116,7 @@ class Goal(Flagged):
             if "weights" in step.absent:
                 fetch_weights(self.options.features.backbone)
             elif stage == "features" and plan.missing_shards:
-                lanes = 1 if self.options.runtime.device == "cpu" else self.options.runtime.devices
-                tasks += [ExtractShards.for_job(step.job, self.holder, lane=lane) for lane in range(lanes)]
+                tasks.append(ExtractShards.for_job(step.job, self.holder))
             else:
                 tasks.append(STAGES[stage].for_job(step.job, self.holder))
         return tasks

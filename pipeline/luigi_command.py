@@ -3,13 +3,17 @@
 import logging
 import multiprocessing
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from types import TracebackType
 
 from luigi.configuration import get_config
 from luigi.task_register import Register
+from luigi.worker import TaskProcess
 
 from artifacts.errors import R3NetError, describe, suggestion
 from pipeline.flags import dashed
+from tasks.shared.processes import exit_with_parent
 
 GOALS = ("RunAll", "Ingest", "Features", "Vocabulary", "Train", "Ablation")
 # Luigi exits with 0 after each of these, unless told otherwise.
@@ -36,6 +40,18 @@ def _quiet_interrupt(kind: type[BaseException], error: BaseException, trace: Tra
         sys.__excepthook__(kind, error, trace)
 
 
+@contextmanager
+def worker_context(process: TaskProcess) -> Iterator[None]:
+    """Luigi enters this around each task. With several workers, that is in a new process."""
+    if process.use_multiprocessing:
+        exit_with_parent()
+        logger = logging.getLogger("luigi-interface")
+        logger.addFilter(_shorten)
+        logging.basicConfig(format="%(levelname)s: %(message)s")
+        logger.setLevel(logging.DEBUG if "DEBUG" in sys.argv else logging.WARNING)
+    yield
+
+
 def _check_flags(goal: str, flags: list[str]) -> None:
     """Luigi answers an unknown flag with its whole usage text."""
     everywhere = [dashed(name if bare else f"{task}_{name}") for task, bare, name, _ in Register.get_all_params()]
@@ -53,6 +69,7 @@ def _set_defaults(flags: list[str]) -> None:
 
     defaults = {("retcode", failure): "1" for failure in FAILURES}
     defaults["core", "no_lock"] = "true"  # its lock is keyed on the command line; ours are keyed on the results
+    defaults["worker", "task_process_context"] = f"{__name__}.worker_context"
     defaults["core", "log_level"] = "WARNING"
     # A default of local_scheduler would make Luigi ignore the scheduler that the user named.
     if not any(dashed(o) in flags or is_set("core", o) or is_set("core", f"default_{o}") for o in SCHEDULER_OPTIONS):

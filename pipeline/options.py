@@ -112,9 +112,16 @@ def resolve(texts: dict[str, str]) -> Options:
         values |= _fixed_by(read_bundle(Path(given["init_from"]).expanduser()), given)
     check_run_name(values["name"])
     try:
-        return Options(**{name: restore(kind, values) for name, kind in PARTS.items()})
+        options = Options(**{name: restore(kind, values) for name, kind in PARTS.items()})
     except ValueError as error:
         raise R3NetError(f"{error}.") from None
+    if "init_from" in given and Path(given["init_from"]).expanduser().resolve().is_relative_to(
+        options.run_dir.resolve()
+    ):
+        raise R3NetError(
+            f"This run would replace the model in --init-from {given['init_from']}. Give it another --name."
+        )
+    return options
 
 
 def configured_flags() -> dict[str, str]:

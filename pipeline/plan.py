@@ -84,14 +84,12 @@ class Plan:
 
     def _vocabulary(self) -> Reads:
         tagger = find_tagger()
-        inputs = self._data("train ids", "train captions")
+        inputs = self._data("train captions")
         inputs["tagger"] = self._files([tagger / name for name in TAGGING_FILES]) if tagger else Absent("tagger")
         return Reads(asdict(self.options.vocabulary), inputs, {"tagger": tagger})
 
     def _train(self) -> Reads:
-        inputs = self._data(
-            "train images", "train captions", "train unchanged", "val ids", "val images", "val captions"
-        )
+        inputs = self._data("train images", "train captions", "train unchanged", "val images", "val captions")
         inputs |= {
             "backbone": self.backbone,
             "vocabulary": self._output("vocabulary", vocabulary.FILE, vocabulary.LABELS),

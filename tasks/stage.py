@@ -4,7 +4,7 @@ import importlib
 import time
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import luigi
 from luigi.parameter import ParameterVisibility
@@ -36,8 +36,8 @@ class Stage(luigi.Task):
         return f"tasks.{cls.stage}.build"
 
     @classmethod
-    def for_job(cls, job: Job, holder: str, **more: Any) -> "Stage":
-        return cls(key=job.recipe.key, holder=holder, job_json=job.to_json(), **more)
+    def for_job(cls, job: Job, holder: str) -> Self:
+        return cls(key=job.recipe.key, holder=holder, job_json=job.to_json())
 
     @cached_property
     def job(self) -> Job:

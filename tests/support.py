@@ -4,6 +4,7 @@ import csv
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import time
@@ -11,6 +12,7 @@ from pathlib import Path
 
 import luigi
 import numpy as np
+import psutil
 import pytest
 from PIL import Image
 
@@ -113,6 +115,15 @@ def wait_until(condition, seconds=180):
         time.sleep(0.02)
 
 
+def assert_ended(processes):
+    assert not [p for p in psutil.wait_procs(processes, timeout=3)[1] if p.status() != psutil.STATUS_ZOMBIE]
+
+
+def allow_ctrl_c():
+    """A test run in the background ignores it, and so would its children."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 class Project:
     """A data folder, a workdir and flags."""
 
@@ -151,7 +162,9 @@ class Project:
     def start(self, log, env=None, **flags):
         with (self.folder / log).open("w") as file:
             line = [BIN / "luigi", *self.luigi_line(**flags)]
-            return subprocess.Popen(line, cwd=self.folder, stdout=file, stderr=file, env=os.environ | (env or {}))
+            return subprocess.Popen(
+                line, cwd=self.folder, stdout=file, stderr=file, env=os.environ | (env or {}), preexec_fn=allow_ctrl_c
+            )
 
     def out(self, name=None):
         return self.workdir / (name or self.flags["name"])

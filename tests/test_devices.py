@@ -5,7 +5,7 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from tests.support import BIN, assert_short_failure, command, read, wait_until
+from tests.support import BIN, Project, assert_ended, assert_short_failure, command, read, wait_until
 
 pytestmark = pytest.mark.slow
 
@@ -42,10 +42,17 @@ def test_a_killed_team_stops_and_resumes(project, tmp_path):
     wait_until(lambda: any(project.workdir.glob("cache/train/*.build/checkpoint")))
     members = psutil.Process(process.pid).children()
     process.kill()
-    assert not [p for p in psutil.wait_procs(members, timeout=5)[1] if p.status() != psutil.STATUS_ZOMBIE]
+    assert_ended(members)
     assert "carrying on from step" in project.shell(**flags).stderr
     assert project.results() == whole.results()
 
 
 def test_a_failure_in_the_team_is_one_short_message(project):
     assert_short_failure(project.shell(devices=2, learning_rate=1e18), "Lower --learning-rate")
+
+
+def test_extraction_spreads_over_the_devices(sharded, tmp_path):
+    project = Project(tmp_path, **sharded.flags | {"image_size": 128}, data_dir=sharded.data)
+    done = project.shell("Features", devices=2)
+    assert (done.returncode, done.stderr.count("features: resnet18 on cpu")) == (0, 2)
+    assert len(project.shards()) == len(sharded.shards())

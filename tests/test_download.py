@@ -140,3 +140,9 @@ def test_a_jar_with_another_checksum_is_not_installed(server, tmp_path, monkeypa
     with pytest.raises(R3NetError, match="SHA256"):
         install_spice(server.url)
     assert not list(tmp_path.rglob("*.jar"))
+
+
+def test_a_mistyped_folder_leaves_nothing_behind(tmp_path):
+    with pytest.raises(R3NetError, match="does not exist"):
+        obtain("custom", tmp_path / "no/such", None, 0)
+    assert not list(tmp_path.iterdir())

@@ -4,7 +4,7 @@ import zlib
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
 from artifacts.errors import R3NetError
 from tasks.shared.images import load_image, load_pixels
@@ -66,3 +66,18 @@ def test_an_image_that_changed_since_it_was_digested_is_refused(tmp_path):
     RGB.save(tmp_path / "a.png")
     with pytest.raises(R3NetError, match="changed during this run"):
         load_image(tmp_path / "a.png", digest="0" * 64)
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_every_orientation_turns_once_even_beside_a_mistyped_tag(tmp_path, orientation):
+    exif = Image.Exif()
+    exif.update({0x0112: orientation, 0x010F: "maker"})
+    RGB.save(tmp_path / "sound.png", exif=exif)
+    RGB.save(tmp_path / "mistyped.png", exif=exif.tobytes().replace(b"\x01\x0f", b"\x01\x1a"))  # a resolution as text
+    expected = np.asarray(ImageOps.exif_transpose(Image.open(tmp_path / "sound.png")))
+    assert np.array_equal(load_image(load_image(tmp_path / "mistyped.png")), expected)
+
+
+def test_a_glint_does_not_darken_a_float_image():
+    values = np.array([[0.4, 1.02]], np.float32)
+    assert np.asarray(load_image(Image.fromarray(values)))[0, :, 0].tolist() == [102, 255]

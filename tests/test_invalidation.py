@@ -30,6 +30,12 @@ def test_nothing_runs_for_what_shapes_no_result(project, tmp_path):
     assert {about["status"] for about in project.stages("another").values()} == {"cached"}
 
 
+def test_renamed_images_and_ids_retrain_nothing(project):
+    (project.data / "train1_a.png").rename(project.data / "renamed.png")
+    project.edit_rows(lambda rows: [rows["train1"].update(before="renamed.png", id="x"), rows["val1"].update(id="y")])
+    assert project.run() == set()
+
+
 def test_a_setting_changed_back_runs_nothing(project, finished):
     project.run(seed=1)
     assert project.run() == set()

@@ -1,6 +1,8 @@
 import json
 import os
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import psutil
@@ -15,7 +17,7 @@ from tasks.score.diagnostics import diagnostics, judge_pairs
 from tasks.score.jars import coco_file, obstacles
 from tasks.score.meteor import meteor
 from tasks.score.statistics import average_precision, bootstrap_interval
-from tests.support import needs_java, read, shared
+from tests.support import assert_ended, needs_java, read, shared, wait_until
 
 
 def coco_files(folder, captions, references):
@@ -77,13 +79,22 @@ def test_a_dead_or_hung_jvm_is_an_error_and_leaves_no_process(fake_java, monkeyp
     monkeypatch.setenv("R3NET_JAVA_TIMEOUT", "0.5")
     with pytest.raises(R3NetError, match=words):
         meteor(Corpus.of(["a"], [["a"]], {"all": [0]}))
-    sleepers = [p for p in psutil.process_iter(["cmdline"]) if p.info["cmdline"] == ["sleep", "987"]]
-    assert not [p for p in psutil.wait_procs(sleepers, timeout=2)[1] if p.status() != psutil.STATUS_ZOMBIE]
+    assert_ended([p for p in psutil.process_iter(["cmdline"]) if p.info["cmdline"] == ["sleep", "987"]])
 
 
-def test_a_java_that_cannot_start_counts_as_missing(fake_java):
-    fake_java("echo 'No Java runtime present' >&2; exit 1")
-    assert "No Java runtime present" in obstacles(["meteor", "cider"])["meteor"]
+def test_a_java_that_cannot_start_counts_as_missing(fake_java, capsys):
+    fake_java('echo "see hs_err_pid$$.log" >&2; exit 1')
+    assert obstacles(["meteor", "cider"]) == {"meteor": "Java does not start. Install Java 17 and put `java` on PATH."}
+    assert "hs_err_pid" in capsys.readouterr().err
+
+
+def test_java_dies_with_a_killed_caller(fake_java, tmp_path):
+    fake_java(f'echo $$ > "{tmp_path}/draft"; mv "{tmp_path}/draft" "{tmp_path}/pid"; exec sleep 60')
+    caller = subprocess.Popen([sys.executable, "-c", "from tasks.score.jvm import Jvm; Jvm('', [], 60).finish()"])
+    wait_until((tmp_path / "pid").exists)
+    java = psutil.Process(int((tmp_path / "pid").read_text()))
+    caller.kill()
+    assert_ended([java])
 
 
 def test_missing_extra_and_repeated_ids_are_named(tmp_path, r3net):

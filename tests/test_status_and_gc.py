@@ -75,8 +75,9 @@ def test_gc_spares_what_a_live_command_holds_or_builds(project, r3net):
     project.run(seed=1)
     Lease(cache, f"{THIS_COMMAND}-1").hold([old["train"]])
     Lease(cache, f"{THIS_COMMAND.rsplit('-', 2)[0]}-99999999-dead-1").hold([old["score"]])
+    Lease(cache, "elsewhere-1-2-3").hold([])
     with cache.lock(old["decode"].name):
-        r3net("gc", "--workdir", project.workdir)
+        assert "live/elsewhere-1-2-3" in r3net("gc", "--workdir", project.workdir)
     assert [stage for stage, path in old.items() if path.exists()] == ["train", "decode"]
 
 

@@ -51,7 +51,7 @@ def test_the_kept_weights_are_the_best_on_validation(project, monkeypatch):
 
     def validate(self, network, source):
         weights.append({name: value.clone() for name, value in network.state_dict().items()})
-        return next(scores), {}
+        return next(scores), []
 
     monkeypatch.setattr("tasks.train.validation.Validation.__call__", validate)
     project.run(seed=5)
@@ -113,3 +113,7 @@ def test_cuda_learns_and_repeats_itself_when_deterministic(learnt, tmp_path):
     second.run()
     assert first.results() == second.results()
     assert read(first.out() / "captions.json") == read(learnt.out() / "captions.json")
+
+
+def test_a_run_cannot_replace_the_model_that_it_starts_from(project):
+    assert "another --name" in project.error(init_from=project.out() / "model")

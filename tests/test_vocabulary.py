@@ -45,7 +45,7 @@ def test_a_small_corpus_has_a_small_skeleton_from_training_alone(project):
     assert "zebra" not in vocabulary["words"]
     assert set(vocabulary["skeleton"]) == {"square", "appeared", "changed", "red", "green", "blue", "yellow"}
     assert vocabulary["skeleton"]["appeared"] == {"tag": "VERB", "count": 6}
-    assert set(read(project.entry("vocabulary") / "labels.json")["labels"]["train1"]) == {"red", "square", "appeared"}
+    assert set(read(project.entry("vocabulary") / "labels.json")["labels"][1]) == {"red", "square", "appeared"}
 
 
 def test_a_corpus_with_no_skeleton_word_trains(project):

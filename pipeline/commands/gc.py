@@ -3,13 +3,19 @@ from collections import Counter
 
 from tqdm import tqdm
 
+from artifacts.cache import Cache
 from artifacts.collect import collect
+from artifacts.leases import leases
 from pipeline.options import workdir_from
 from pipeline.tables import aligned
 
 
 def run(arguments: Namespace) -> None:
-    removed = collect(workdir_from(arguments.workdir), arguments.dry_run)
+    workdir = workdir_from(arguments.workdir)
+    removed = collect(workdir, arguments.dry_run)
+    for lease in leases(Cache(workdir)):
+        if lease.is_elsewhere():
+            print(f"Kept what a command on another machine uses. If that has ended, delete {lease.folder}")
     counts, sizes = Counter(kind for kind, _ in removed), Counter[str]()
     for kind, size in removed:
         sizes[kind] += size

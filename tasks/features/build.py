@@ -1,6 +1,7 @@
 """Writes feature shards, and their index."""
 
 import math
+import multiprocessing
 import os
 import shutil
 import sys
@@ -20,7 +21,7 @@ from artifacts.jobs import Build, Job
 from artifacts.pairs import read_pairs
 from tasks.features.extractor import Extractor
 from tasks.features.settings import FeatureSettings
-from tasks.shared.devices import claim_device, device_notes
+from tasks.shared.devices import claim_device, device_notes, share_cores
 from tasks.shared.images import load_pixels
 from tasks.shared.prefetch import batched, prefetched
 
@@ -41,7 +42,10 @@ def shard_writer(job: Job, lane: int, total: int) -> Iterator[Callable[[list[str
     """Gives the function that makes a shard. `total` counts the images still to do."""
     settings = job.settings(FeatureSettings)
     device = claim_device(job.runtime.device, lane)
-    check_space(job.workdir, settings, total)
+    if multiprocessing.parent_process():
+        share_cores(job.runtime.devices)
+    if lane == 0:
+        check_space(job.workdir, settings, total)
     paths = {digest: job.source("data") / path for path, digest in read_pairs(job.source("ingest")).images.items()}
 
     @cache
@@ -66,7 +70,7 @@ def shard_writer(job: Job, lane: int, total: int) -> Iterator[Callable[[list[str
         write_shard(build.out, images, features.numpy())
         build.notes.update(device_notes(device, extract.precision))
 
-    with tqdm(desc="features", total=total, unit="image", disable=None) as progress:
+    with tqdm(desc="features", total=total, unit="image", position=lane, disable=None) as progress:
         yield write
 
 

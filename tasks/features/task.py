@@ -1,16 +1,17 @@
+from concurrent.futures import ProcessPoolExecutor
 from functools import cached_property, partial
-
-import luigi
+from multiprocessing import get_context
 
 from artifacts.cache import Cache
 from artifacts.feature_index import shard_recipes
-from artifacts.jobs import Recipe
+from artifacts.jobs import Job, Recipe
 from artifacts.pairs import read_pairs
+from tasks.shared.processes import exit_with_parent
 from tasks.stage import Stage
 
 
 class FeaturesStage(Stage):
-    """Writes the index, once `ExtractShards` has made the shards."""
+    """Writes the index of shards that are all there."""
 
     stage = "features"
     needs = ("ingest",)
@@ -21,31 +22,40 @@ class ExtractShards(Stage):
 
     stage = "features"
     uses_device = True
-    lane = luigi.IntParameter(default=0)
 
     @cached_property
     def shards(self) -> list[tuple[Recipe, list[str]]]:
         return shard_recipes(self.job.recipe, read_pairs(self.job.source("ingest")).images.values())
 
     def missing(self, cache: Cache) -> list[tuple[Recipe, list[str]]]:
-        return [(recipe, images) for recipe, images in self.shards if not cache.find(recipe)]
+        missing = [(recipe, images) for recipe, images in self.shards if not cache.find(recipe)]
+        cache.digests.save()
+        return missing
 
     def complete(self) -> bool:
+        return not self.missing(Cache(self.job.workdir))
+
+    def extract(self, lane: int) -> None:
+        """There is one lane for each of `--devices`."""
         cache = Cache(self.job.workdir)
         missing = self.missing(cache)
-        cache.digests.save()
-        return not missing
+        with self.load_work().shard_writer(self.job, lane, sum(len(images) for _, images in missing)) as write:
+            # The second round waits for other workers' shards, and takes over those of a worker that died.
+            for wait in (False, True):
+                for recipe, images in missing:
+                    self.build(cache, recipe, partial(write, images), wait)
 
     def run(self) -> None:
         cache = Cache(self.job.workdir)
-        missing = self.missing(cache)
-        if not missing:
-            return
-        with self.load_work().shard_writer(self.job, self.lane, sum(len(images) for _, images in missing)) as write:
-            # The second round waits for other workers' shards, and takes over those of a worker that died.
-            for wait in (False, True):
-                for done, (recipe, images) in enumerate(missing, 1):
-                    self.build(cache, recipe, partial(write, images), wait)
-                    if not wait:
-                        self.set_progress_percentage(100 * done // len(missing))
-        cache.digests.save()
+        lanes = min(self.job.runtime.devices, len(self.missing(cache)))
+        if lanes == 1:
+            self.extract(0)
+        elif lanes:
+            with ProcessPoolExecutor(lanes, get_context("spawn"), exit_with_parent) as pool:
+                list(pool.map(partial(_extract, self.job, self.holder), range(lanes)))
+        # Here, so that a command that only waited for the shards does not count as having run the stage.
+        cache.build(self.job.recipe, partial(self.load_work().build, self.job))
+
+
+def _extract(job: Job, holder: str, lane: int) -> None:
+    ExtractShards.for_job(job, holder).extract(lane)

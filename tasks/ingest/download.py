@@ -19,7 +19,7 @@ TIMEOUT = (8, 30)  # seconds to connect, and between bytes
 @dataclass(frozen=True)
 class Source:
     home: str
-    archive: str | None = None
+    archive: str = ""
     loose_files: tuple[tuple[str, str], ...] = ()  # path in the folder, and its address
 
 

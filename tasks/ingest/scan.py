@@ -24,6 +24,12 @@ def expected_layout(dataset: str, folder: Path) -> str:
     return f"Expected in {folder}:{listing(READERS[dataset].LAYOUT.splitlines())}"
 
 
+class MissingAnnotations(R3NetError):
+    def __init__(self, name: str, dataset: str, folder: Path) -> None:
+        super().__init__(f"{folder} has no {name}. Check --data-dir. {expected_layout(dataset, folder)}")
+        self.name = name
+
+
 def _check_pairs(pairs: list[Pair], folder: Path) -> None:
     splits: dict[str, str] = {}
     for pair in pairs:
@@ -52,9 +58,7 @@ def read_annotations(settings: DataSettings, folder: Path) -> list[Pair]:
     try:
         pairs = READERS[settings.dataset].read(folder)
     except FileNotFoundError as error:
-        raise R3NetError(
-            f"{folder} has no {error}. Check --data-dir. {expected_layout(settings.dataset, folder)}"
-        ) from None
+        raise MissingAnnotations(str(error), settings.dataset, folder) from None
     _check_pairs(pairs, folder)
     return [
         pair for split in SPLITS for pair in [pair for pair in pairs if pair.split == split][: settings.limit or None]

@@ -42,7 +42,6 @@ def _data_url(image: Image.Image, kind: str) -> str:
 def _thumbnail(path: Path, digest: str) -> str:
     image = load_image(path, digest)
     image.thumbnail(THUMBNAIL)
-    image.info.clear()  # a photo's own comments have no place in the page
     return _data_url(image, "jpeg")
 
 

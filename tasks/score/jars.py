@@ -3,6 +3,7 @@
 import importlib.util
 import os
 import shutil
+import sys
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
@@ -78,7 +79,8 @@ def _java_problem(java: str | None) -> str | None:
     try:
         java_version()
     except R3NetError as error:
-        return f"{' '.join(str(error).split())} {JAVA_CURE}"
+        print(error, file=sys.stderr)  # not in the reason, which is in a key: it may hold a time or a process id
+        return f"Java does not start. {JAVA_CURE}"
     return None
 
 

@@ -14,22 +14,30 @@ from artifacts.errors import R3NetError, listing
 
 # The scorers print and parse numbers in the JVM's locale.
 PROPERTIES = ["-Duser.language=en", "-Duser.country=US", "-Dfile.encoding=UTF-8"]
+# A pipe closes however this process dies, and the shell that reads it then ends Java.
+LAUNCHER = '(read _ </dev/fd/{}; kill -s KILL 0) >/dev/null 2>&1 & exec java "$@"'
 
 
 class Jvm:
     def __init__(self, name: str, arguments: list[str], patience: float) -> None:
         """It is given up on after `patience` seconds without an answer, or $R3NET_JAVA_TIMEOUT."""
-        self.name, self.patience = name, float(os.environ.get("R3NET_JAVA_TIMEOUT", patience))
+        try:
+            self.name, self.patience = name, float(os.environ.get("R3NET_JAVA_TIMEOUT", patience))
+        except ValueError:
+            raise R3NetError("R3NET_JAVA_TIMEOUT must be a number of seconds.") from None
         self.errors = tempfile.TemporaryFile()  # noqa: SIM115 (closed on exit)
         self.answers: queue.SimpleQueue[str | None] = queue.SimpleQueue()
         self.last_answers: deque[str] = deque(maxlen=3)
+        watched, self.lifeline = os.pipe()
         self.process = subprocess.Popen(
-            ["java", *PROPERTIES, *arguments],
+            ["/bin/sh", "-c", LAUNCHER.format(watched), "java", *PROPERTIES, *arguments],
+            pass_fds=[watched],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self.errors,
             start_new_session=True,  # so that a wrapper script's children can be ended with it
         )
+        os.close(watched)
         threading.Thread(target=self._listen, daemon=True).start()
 
     def __enter__(self) -> Self:
@@ -39,6 +47,7 @@ class Jvm:
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(self.process.pid, signal.SIGKILL)
         self.process.wait()
+        os.close(self.lifeline)
         self.errors.close()
         with suppress(OSError):
             assert self.process.stdin

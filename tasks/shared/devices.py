@@ -27,6 +27,10 @@ def claim_device(name: str, lane: int = 0) -> torch.device:
     return choose_device(name, lane)
 
 
+def share_cores(processes: int) -> None:
+    torch.set_num_threads(max(1, torch.get_num_threads() // processes))
+
+
 def choose_precision(name: str, device: torch.device) -> str:
     if name != "auto":
         return name

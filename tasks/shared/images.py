@@ -5,7 +5,7 @@ import warnings
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from artifacts.digests import digest_bytes
 from artifacts.errors import R3NetError
@@ -13,6 +13,12 @@ from artifacts.errors import R3NetError
 ImageSource = str | Path | Image.Image
 
 FORMATS = ("PNG", "JPEG", "WEBP", "TIFF", "BMP", "GIF")
+TURNS = dict(
+    enumerate(
+        ["FLIP_LEFT_RIGHT", "ROTATE_180", "FLIP_TOP_BOTTOM", "TRANSPOSE", "ROTATE_270", "TRANSVERSE", "ROTATE_90"], 2
+    )
+)
+HEADROOM = 2  # a glint may be brighter than white
 MAX_PIXELS = 64_000_000
 TOO_LARGE = f"over the limit of {MAX_PIXELS // 10**6} million pixels; scale it down"
 
@@ -24,19 +30,26 @@ def _deep_grey_to_bytes(image: Image.Image) -> Image.Image:
     values = np.nan_to_num(np.asarray(image, np.float32))
     whites = {"F": (1, 255, 65535), "I": (255, 65535)}.get(image.mode, (65535,))
     peak = float(values.max())
-    white = next((white for white in whites if peak <= white), peak)
+    white = next((white for white in whites if peak <= HEADROOM * white), peak)
     return Image.fromarray((values * (255 / white)).clip(0, 255).round().astype(np.uint8))
 
 
 def _as_rgb(image: Image.Image) -> Image.Image:
     if image.width * image.height > MAX_PIXELS:
         raise Image.DecompressionBombError
-    image = ImageOps.exif_transpose(image)
+    image.load()  # which turns a TIFF upright by itself
+    # Not ImageOps.exif_transpose: it writes the tags back, and fails on any that a camera mistyped.
+    if turn := TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1)):
+        image = image.transpose(Image.Transpose[turn])
+    else:
+        image = image.copy()
     if image.mode.startswith(("I", "F")):
         image = _deep_grey_to_bytes(image)
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image if image.mode == "RGB" else image.convert("RGB")
+    image = image if image.mode == "RGB" else image.convert("RGB")
+    image.info.clear()  # so that it is not turned twice, and a photo's tags reach no report
+    return image
 
 
 def load_image(source: ImageSource, digest: str | None = None) -> Image.Image:

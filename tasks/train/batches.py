@@ -30,14 +30,16 @@ def _epoch_order(seed: int, epoch: int, scenes: int) -> np.ndarray:
 
 
 class Batches:
-    def __init__(self, dataset: Dataset, vocabulary: Vocabulary, labels: dict[str, list[str]], settings: TrainSettings):
+    def __init__(self, dataset: Dataset, vocabulary: Vocabulary, labels: list[list[str]], settings: TrainSettings):
         self.settings = settings
         self.tokens = {word: token for token, word in enumerate(vocabulary.words) if token > END}
-        pairs = [pair for pair in dataset.split("train") if any(map(tokenize, pair.captions))]
+        labelled = zip(dataset.split("train"), labels, strict=True)
+        usable = [(pair, words) for pair, words in labelled if any(map(tokenize, pair.captions))]
+        pairs = [pair for pair, _ in usable]
         self.captions = [pair.captions for pair in pairs]
         self.images = dataset.image_digests(pairs)
         self.unchanged = torch.tensor([pair.unchanged for pair in pairs])
-        self.labels = torch.tensor([[word in labels[pair.id] for word in vocabulary.skeleton] for pair in pairs])
+        self.labels = torch.tensor([[word in words for word in vocabulary.skeleton] for _, words in usable])
 
         scenes = defaultdict(list)
         for row, (before, _) in enumerate(self.images):

@@ -23,7 +23,7 @@ class Progress:
     losses: list[Row] = field(default_factory=list)
     validations: list[Row] = field(default_factory=list)
     best_step: int = 0
-    validation_captions: dict[str, str] = field(default_factory=dict)
+    validation_captions: list[str] = field(default_factory=list)
 
 
 def row_text(row: Row) -> str:

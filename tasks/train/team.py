@@ -12,7 +12,7 @@ from torch.multiprocessing.spawn import ProcessExitedException, spawn
 
 from artifacts.errors import R3NetError, describe
 from artifacts.jobs import Build, Job
-from tasks.shared.devices import claim_device
+from tasks.shared.devices import claim_device, share_cores
 from tasks.shared.processes import exit_with_parent, torchrun_rank
 
 
@@ -48,7 +48,7 @@ def _spawned(
     exit_with_parent()
     try:
         member = Member(claim_device(job.runtime.device, rank), rank, job.runtime.devices)
-        torch.set_num_threads(max(1, torch.get_num_threads() // member.size))
+        share_cores(member.size)
         with _joined(member, f"file://{rendezvous}"):
             notes = work(job, build, member)
     except Exception as error:

@@ -18,13 +18,13 @@ BLIND_CANDIDATES, BLIND_PAIRS = 20, 500
 class Validation:
     def __init__(self, dataset: Dataset, words: list[str], max_words: int) -> None:
         pairs = dataset.split("val")
-        self.ids, self.images = [pair.id for pair in pairs], dataset.image_digests(pairs)
+        self.images = dataset.image_digests(pairs)
         self.references = [[normalise(caption) for caption in pair.captions] for pair in pairs]
         self.words, self.max_words = words, max_words
 
     @torch.no_grad()
-    def __call__(self, network: R3Net, source: FeatureSource) -> tuple[float, dict[str, str]]:
-        """CIDEr × 100 of the greedy captions, and the captions by id."""
+    def __call__(self, network: R3Net, source: FeatureSource) -> tuple[float, list[str]]:
+        """CIDEr × 100 of the greedy captions, and the captions."""
         network.eval()
         batches = (
             greedy(network.decode, change, self.max_words + 1) for change in changes(network, source, self.images)
@@ -32,7 +32,7 @@ class Validation:
         captions = [" ".join(self.words[token] for token in row) for tokens, _ in batches for row in words_of(tokens)]
         network.train()
         cider = float(cider_by_pair(list(map(normalise, captions)), self.references).mean())
-        return cider, dict(zip(self.ids, captions, strict=True))
+        return cider, captions
 
     def blind_caption(self, training_captions: list[list[str]]) -> str:
         """Of the commonest training captions, the one with the best CIDEr when given for every pair."""

@@ -32,8 +32,8 @@ def majority_tags(sentences: Counter[tuple[str, ...]], tagger: Path) -> dict[str
 def build(job: Job, build: Build) -> None:
     settings = job.settings(VocabularySettings)
     pairs = read_pairs(job.source("ingest")).split("train")
-    captions = {pair.id: [tokenize(caption) for caption in pair.captions] for pair in pairs}
-    sentences = Counter(words for group in captions.values() for words in group if words)
+    captions = [[tokenize(caption) for caption in pair.captions] for pair in pairs]
+    sentences = Counter(words for group in captions for words in group if words)
     if not sentences:
         raise R3NetError("There is nothing to learn: no training caption has a word. Write some, or raise --limit.")
     seen = Counter(word for words in sentences.elements() for word in words)
@@ -44,13 +44,10 @@ def build(job: Job, build: Build) -> None:
 
     tags = majority_tags(sentences, job.source("tagger"))
     skeleton = [word for word in counts if tags[word] in SKELETON_TAGS][: settings.skeleton_size]
-    labels = {}
-    for pair_id, group in captions.items():
-        used = set().union(*group)
-        labels[pair_id] = [word for word in skeleton if word in used]
+    labels = [[word for word in skeleton if word in used] for used in (set().union(*group) for group in captions)]
 
     lengths = sorted(map(len, sentences.elements()))
-    total = sum(map(len, captions.values()))
+    total = sum(map(len, captions))
     statistics = {
         "pairs": len(pairs),
         "captions": total,
