@@ -1,12 +1,13 @@
 """Dropout with cheap masks."""
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 
 class Dropout(nn.Module):
-    """torch's CPU dropout draws one number per value. This cuts each 64-bit draw into four."""
+    """torch's CPU dropout draws one number per value from a slow generator. This cuts a fast one's draws in four."""
 
     def __init__(self, rate: float) -> None:
         super().__init__()
@@ -21,7 +22,7 @@ class Dropout(nn.Module):
             return x
         if x.device.type != "cpu":
             return F.dropout(x, self.rate)
-        draws = torch.empty((x.numel() + 3) // 4, dtype=torch.int64).random_(-(2**63), None)
-        draws = draws.view(torch.int16)[: x.numel()].view(x.shape)
+        source = np.random.SFC64(int(torch.randint(2**62, ())))  # so torch's seed still decides
+        draws = torch.from_numpy(source.random_raw((x.numel() + 3) // 4).view(np.int16))[: x.numel()].view(x.shape)
         keep = draws.ge_(min(round(self.rate * 2**16), 2**16 - 1) - 2**15).to(x.dtype)
         return x * keep.mul_(1 / (1 - self.rate))

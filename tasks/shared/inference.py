@@ -12,9 +12,16 @@ from model.settings import DataShape, ModelSettings
 from tasks.shared.feature_source import DigestPair, FeatureSource
 from tasks.shared.prefetch import batched
 
-# Pairs at a time. Images are best taken few enough for a CPU's caches, and words many at once.
-LOOK_BATCH = {"cpu": 16, "cuda": 256}
-WRITE_BATCH = 256
+WRITE_BATCH = 256  # pairs that the decoder takes at once
+CPU_CACHE_VALUES = 420_000  # in one activation, so that the next few stay in a CPU's caches too
+
+
+def look_batch(network: R3Net, device: torch.device) -> int:
+    """How many pairs' images to take at once. It is even, so that a scene's two pairs share their before image."""
+    if device.type != "cpu":
+        return WRITE_BATCH
+    fitting = CPU_CACHE_VALUES // (network.shape.rows * network.shape.columns * network.settings.width)
+    return min(max(2, fitting - fitting % 2), WRITE_BATCH)
 
 
 def load_network(bundle: Bundle, device: torch.device) -> R3Net:
@@ -24,7 +31,7 @@ def load_network(bundle: Bundle, device: torch.device) -> R3Net:
 
 
 def changes(network: R3Net, source: FeatureSource, pairs: Sequence[DigestPair]) -> Iterator[Change]:
-    """What the network sees, `WRITE_BATCH` pairs at a time."""
-    size = LOOK_BATCH[source.device.type]
+    """What the network sees, about `WRITE_BATCH` pairs at a time."""
+    size = look_batch(network, source.device)
     seen = map(network, source.ahead(source.load, batched(pairs, size)))
     return map(Change.join, batched(seen, WRITE_BATCH // size))

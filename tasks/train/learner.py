@@ -12,7 +12,7 @@ from model.loss import Targets, loss_terms
 from model.network import Change, ImagePairs, R3Net
 from tasks.shared.devices import autocast, choose_precision
 from tasks.shared.feature_source import FeatureSource
-from tasks.shared.inference import LOOK_BATCH
+from tasks.shared.inference import look_batch
 from tasks.shared.prefetch import batched
 from tasks.train.batches import Batch
 from tasks.train.settings import TrainSettings
@@ -60,7 +60,7 @@ class Learner:
         parts, send = [], self.source.send
         for start in range(0, len(mine.images), PART):
             pairs, (tokens, lengths, skeleton, shares) = mine.part(slice(start, start + PART))
-            images = [self.source.load(chunk) for chunk in batched(pairs, LOOK_BATCH[self.member.device.type])]
+            images = [self.source.load(chunk) for chunk in batched(pairs, look_batch(self.network, self.member.device))]
             parts.append(Part(images, Targets(send(tokens), lengths, send(skeleton), send(shares))))
         return parts
 
