@@ -4,7 +4,7 @@ import numpy as np
 from PIL import Image
 
 TINTS = ((20, 70, 255), (255, 30, 30))
-OPACITY = 0.7
+OPACITY = 0.55
 GAP = 8
 
 
