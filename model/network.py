@@ -1,4 +1,4 @@
-"""R3Net and the variants of its ablation, put together."""
+"""R3Net, the variants of its ablation, and our `r3net_plus`, put together."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -9,9 +9,10 @@ from torch import Tensor, nn
 from model.decoder import Decoder
 from model.encoder import Projection, RelationEmbedding
 from model.localizer import Localizer
+from model.novelty import NoveltyPrior
 from model.reconstruction import Reconstruction
 from model.settings import DataShape, ModelSettings
-from model.skeleton import SkeletonPredictor
+from model.skeleton import SkeletonPredictor, mean_over_cells
 
 
 class ImagePairs(NamedTuple):
@@ -44,14 +45,23 @@ class R3Net(nn.Module):
         self.reconstruct = Reconstruction(settings) if settings.has_reconstruction else None
         self.localize = Localizer(settings)
         self.skeleton = SkeletonPredictor(settings, shape) if settings.has_skeleton else None
+        self.novelty = NoveltyPrior(shape) if settings.is_plus else None
         self.decode = Decoder(settings, shape)
+
+    def calibrate(self, pairs: ImagePairs) -> None:
+        """Before training from nothing, `r3net_plus` takes the features' statistics from some training pairs."""
+        assert self.novelty
+        self.project.calibrate(pairs.cells)
+        self.novelty.calibrate(self.novelty.distances(*pairs))
 
     def forward(self, pairs: ImagePairs) -> Change:
         encoded = self.relation(self.project(pairs.cells))
         before, after = encoded.index_select(0, pairs.before), encoded.index_select(0, pairs.after)
         difference = self.reconstruct(before, after) if self.reconstruct else after - before
-        views, attention = self.localize(before, after, difference)
+        views, attention = self.localize(before, after, difference, self.novelty(*pairs) if self.novelty else 0.0)
         if self.skeleton:
-            return Change(views, attention, *self.skeleton(before, after, difference))
+            # In r3net_plus the skeleton loss teaches the localized views their words, with no LSTM in between.
+            summary = views.flatten(1) if self.settings.is_plus else mean_over_cells(before, after, difference)
+            return Change(views, attention, *self.skeleton(summary))
         nothing = views.new_zeros(len(views), 0)
         return Change(views, attention, nothing, nothing)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-Variant = Literal["baseline", "rrm", "r3net", "r3net_ssp"]
+Variant = Literal["baseline", "rrm", "r3net", "r3net_ssp", "r3net_plus"]
 PAD, UNKNOWN, START, END = range(4)
 NORM_GROUPS = 32
 
@@ -47,7 +47,11 @@ class ModelSettings:
 
     @property
     def has_skeleton(self) -> bool:
-        return self.variant == "r3net_ssp"
+        return self.variant in ("r3net_ssp", "r3net_plus")
+
+    @property
+    def is_plus(self) -> bool:
+        return self.variant == "r3net_plus"
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,11 @@ from model.dropout import Dropout
 from model.settings import DataShape, ModelSettings
 
 
+def mean_over_cells(*grids: Tensor) -> Tensor:
+    """Eq. 12. The gradient of a sum is a view, where that of a mean is a copy."""
+    return torch.cat([grid.sum(1) for grid in grids], -1) / grids[0].shape[1]
+
+
 class SkeletonPredictor(nn.Module):
     def __init__(self, settings: ModelSettings, shape: DataShape) -> None:
         super().__init__()
@@ -16,10 +21,8 @@ class SkeletonPredictor(nn.Module):
         self.feature = nn.Linear(settings.width, settings.width)
         self.drop = Dropout(settings.dropout)
 
-    def forward(self, before: Tensor, after: Tensor, difference: Tensor) -> tuple[Tensor, Tensor]:
-        """The words' logits (pairs, skeleton words) and their feature E (pairs, width)."""
-        # Eq. 12. The gradient of a sum is a view; that of a mean is a copy.
-        summary = torch.cat([x.sum(1) for x in (before, after, difference)], -1) / before.shape[1]
+    def forward(self, summary: Tensor) -> tuple[Tensor, Tensor]:
+        """(pairs, 3 × width) → the words' logits (pairs, skeleton words) and their feature E (pairs, width)."""
         logits = self.drop(self.out(self.drop(self.hidden(summary)).relu()))  # Eq. 13
         feature = self.drop(self.feature(self.drop(self.embed(logits.sigmoid())))).relu()  # Eq. 15
         return logits, feature

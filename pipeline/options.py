@@ -107,9 +107,10 @@ def resolve(texts: dict[str, str]) -> Options:
     if not (dataset := given.get("dataset")):
         raise R3NetError(f"--dataset is required. Choose from: {', '.join(get_args(DatasetName))}.")
     preset = given.get("preset", default_preset(dataset))
-    values = {"preset": preset, "data_dir": f"data/{dataset}", "name": dataset} | preset_values(preset, dataset) | given
     if "init_from" in given:
-        values |= _fixed_by(read_bundle(Path(given["init_from"]).expanduser()), given)
+        given |= _fixed_by(read_bundle(Path(given["init_from"]).expanduser()), given)
+    values = {"preset": preset, "data_dir": f"data/{dataset}", "name": dataset}
+    values |= preset_values(preset, dataset, given.get("variant")) | given
     check_run_name(values["name"])
     try:
         options = Options(**{name: restore(kind, values) for name, kind in PARTS.items()})

@@ -24,6 +24,7 @@ SMALL = {
     "batch_size": 16,
     "steps": 2000,
 }
+SMALL_PLUS = {"variant": "r3net_plus", "batch_size": 8, "learning_rate": 3e-3}
 SMOKE = SMALL | {"limit": 32, "steps": 20, "batch_size": 8, "max_words": 20, "metrics": ("bleu", "rouge", "cider")}
 
 
@@ -31,5 +32,7 @@ def default_preset(dataset: str) -> str:
     return "small" if dataset in ("demo", "custom") else "paper"
 
 
-def preset_values(preset: str, dataset: str) -> dict[str, Any]:
-    return {"paper": PAPER_BY_DATASET.get(dataset, {}), "small": SMALL, "smoke": SMOKE}[preset]
+def preset_values(preset: str, dataset: str, variant: str | None) -> dict[str, Any]:
+    if preset == "small":
+        return SMALL | SMALL_PLUS if variant in (None, "r3net_plus") else SMALL
+    return SMOKE if preset == "smoke" else PAPER_BY_DATASET.get(dataset, {})

@@ -7,7 +7,7 @@ import sysconfig
 
 import pytest
 
-from tests.support import PACKAGES, ROOT, squares
+from tests.support import PACKAGES, ROOT, read, squares
 
 pytestmark = pytest.mark.slow
 
@@ -60,4 +60,5 @@ def test_an_installed_copy_works_from_any_folder(tmp_path, origin, monkeypatch):
         cwd=folder,
     )
     images = (f"data/custom/test1_{side}.png" for side in "ab")
-    assert "has" in run(venv / "bin/r3net", "caption", *images, "--model", "runs/custom/model", cwd=folder)
+    said = run(venv / "bin/r3net", "caption", *images, "--model", "runs/custom/model", cwd=folder)
+    assert said == read(folder / "runs/custom/captions.json")[1]["caption"] + "\n"

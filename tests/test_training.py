@@ -16,7 +16,10 @@ from tasks.train.transfer import carry_over
 from tests.support import Project, read, squares
 
 
-def test_the_model_learns_from_pixels_alone(learnt):
+@pytest.mark.parametrize("variant", ["r3net_ssp", "r3net_plus"])
+def test_the_model_learns_from_pixels_alone(learnt, tmp_path, variant):
+    learnt = learnt.copy(tmp_path)
+    learnt.run(variant=variant)
     references = {row["image_id"]: row["caption"] for row in read(learnt.out() / "references.json")["annotations"]}
     assert {row["image_id"]: row["caption"] for row in read(learnt.out() / "captions.json")} == references
     scores = read(learnt.out() / "scores.json")
@@ -33,6 +36,12 @@ def test_the_paper_preset_is_the_papers_recipe():
     spot = resolve({"dataset": "spot_the_diff"})
     assert (spot.train.steps, spot.train.batch_size, spot.vocabulary.min_count) == (6000, 64, 2)
     assert spot.model.variant == "r3net_ssp"
+
+
+def test_the_small_preset_trains_r3net_plus_and_leaves_the_papers_variants_their_recipe():
+    plus, ssp = resolve({"dataset": "demo"}), resolve({"dataset": "demo", "variant": "r3net_ssp"})
+    assert (plus.model.variant, plus.train.batch_size, ssp.train.batch_size) == ("r3net_plus", 8, 16)
+    assert plus.features == ssp.features
 
 
 def test_a_batch_takes_whole_scenes_and_an_epoch_takes_each_once(demo):
@@ -93,7 +102,7 @@ def test_fine_tuning_carries_words_over_by_name(learnt):
 
 
 def test_fine_tuning_beats_starting_from_nothing(learnt, tmp_path, random_weights):
-    project = Project(tmp_path, image_size=64, steps=10)
+    project = Project(tmp_path, variant="r3net_plus", image_size=64, steps=10)
     squares(project.data, train=5, val=5, test=10, first_seed=1000)
     project.run(name="scratch")
     project.run(name="tuned", init_from=learnt.out() / "model")

@@ -47,6 +47,10 @@ class Batches:
         self.scenes = list(scenes.values())
         self.has_distractors = any(len({pairs[row].unchanged for row in scene}) == 2 for scene in self.scenes)
 
+    def sample(self, count: int) -> list[DigestPair]:
+        """From all over the split, since a dataset may be sorted by type."""
+        return [self.images[row] for row in np.random.default_rng(0).permutation(len(self.images))[:count]]
+
     def _draw_caption(self, row: int, rng: np.random.Generator) -> list[int]:
         captions = [words for words in map(tokenize, self.captions[row]) if words]
         words = captions[rng.integers(len(captions))][: self.settings.max_words]

@@ -28,6 +28,8 @@ from tasks.train.team import Member, run_in_team
 from tasks.train.transfer import carry_over
 from tasks.train.validation import Validation
 
+CALIBRATION_PAIRS = 256
+
 
 def _first_model(folder: Path, digest: str) -> Bundle:
     bundle = read_bundle(folder)
@@ -52,11 +54,13 @@ def train(job: Job, build: Build, member: Member) -> dict[str, object]:
     torch.manual_seed(settings.seed)
     channels, rows, columns = source.store.shape
     shape = DataShape(channels, rows, columns, len(vocabulary.words), len(vocabulary.skeleton))
-    network = R3Net(model_settings, shape)
+    network = R3Net(model_settings, shape).to(member.device)
     if "first model" in job.sources:
         carry_over(network, vocabulary, _first_model(job.source("first model"), job.recipe.inputs["first model"]))
+    elif model_settings.is_plus:
+        network.calibrate(source.load(batches.sample(CALIBRATION_PAIRS)))
 
-    learner = Learner(network.to(member.device), source, settings, member)
+    learner = Learner(network, source, settings, member)
     training = Training(learner, batches, validation, build)
     training.run(job.runtime.checkpoint_seconds)
     if member.rank == 0:

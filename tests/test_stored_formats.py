@@ -1,0 +1,59 @@
+"""What an earlier r3net stored still opens. `fixtures/format1` is a whole workdir, and is never made again."""
+
+import shutil
+
+import numpy as np
+import pytest
+import zarr
+
+from artifacts.cache import Cache
+from artifacts.checkpoint import read_checkpoint
+from artifacts.features import FeatureStore
+from artifacts.history import read_blind_caption, read_history
+from artifacts.pairs import read_pairs
+from artifacts.predictions import read_predictions
+from artifacts.runs import read_run
+from artifacts.vocabulary import read_labels, read_vocabulary
+from pipeline import Captioner
+from tests.support import ROOT, paint
+
+FIXTURE = ROOT / "tests/fixtures/format1"
+
+
+@pytest.fixture
+def workdir(tmp_path):
+    return shutil.copytree(FIXTURE / "runs", tmp_path / "runs")
+
+
+def entries(workdir, name):
+    return {stage: workdir / about["path"] for stage, about in read_run(workdir / name)["stages"].items()}
+
+
+@pytest.mark.parametrize("name", ["r3net_ssp", "r3net_plus"])
+def test_a_stored_model_still_sees_and_says_the_same(workdir, tmp_path, name):
+    paint(tmp_path / "a.png", 6)
+    paint(tmp_path / "b.png", 7)
+    caption = Captioner.load(workdir / name / "model", device="cpu").caption(tmp_path / "a.png", tmp_path / "b.png")
+    stored = read_predictions(entries(workdir, name)["decode"])
+    assert caption.text == stored.captions[0] == "nothing has changed"
+    np.testing.assert_allclose(caption.attention_after, stored.attention[0, 1], rtol=0.05, atol=1e-4)
+
+
+def test_stored_cache_entries_open(workdir):
+    paths = entries(workdir, "r3net_ssp")
+    assert all(map(Cache(workdir).verified, paths.values()))
+    dataset, store = read_pairs(paths["ingest"]), FeatureStore(paths["features"])
+    assert [pair.id for pair in dataset.pairs] == ["train0", "train1", "val0", "test0"]
+    shard, row = store.places[image := dataset.images["test0_a.png"]]
+    assert np.array_equal(store.read([image])[0], zarr.open_array(shard / "features.zarr", mode="r")[row])
+    assert "red" in read_labels(paths["vocabulary"])[1]
+    assert "red" in read_vocabulary(paths["vocabulary"]).skeleton
+    assert read_history(paths["train"])["step"] == 60
+    assert read_blind_caption(paths["train"]) == "nothing has changed"
+    assert read_checkpoint(FIXTURE) == ({"step": 1}, b"tensors")
+
+
+def test_stored_runs_compare_and_keep_their_cache(workdir, r3net):
+    assert "r3net_plus against r3net_ssp: CIDEr" in r3net("compare", "r3net_ssp", "r3net_plus", "--workdir", workdir)
+    (workdir / "cache/locks").mkdir()
+    assert r3net("gc", "--workdir", workdir) == "Nothing to remove.\n"
