@@ -18,6 +18,14 @@ from tests.support import PACKAGES, ROOT, Project, paint, read
 FROM_TRAIN = {"train", "decode", "score"}
 
 
+@pytest.fixture
+def single_step(project):
+    """Validation has no steps to choose between, so it can't change the weights."""
+    project.flags["steps"] = 1
+    project.run()
+    return project
+
+
 def test_nothing_runs_for_what_shapes_no_result(project, tmp_path):
     assert project.run() == set()
     for path in project.data.iterdir():
@@ -54,12 +62,14 @@ def test_a_setting_changed_back_runs_nothing(project, finished):
         ("train1", {"type": "none"}, FROM_TRAIN),
     ],
 )
-def test_an_edited_annotation(project, pair, change, stages):
+def test_an_edited_annotation(single_step, pair, change, stages):
+    project = single_step
     project.edit_rows(lambda rows: rows[pair].update(change))
     assert project.run() == stages
 
 
-def test_a_validation_caption_that_changes_the_choice_reruns_what_follows(project):
+def test_a_validation_caption_that_changes_the_choice_reruns_what_follows(single_step):
+    project = single_step
     project.edit_rows(lambda rows: [rows[f"val{n}"].update(caption="a yellow square" if n else "no") for n in range(4)])
     assert project.run() == {"train", "score"}  # the same weights, but another image-blind caption
 
@@ -93,7 +103,8 @@ def test_weights_count_by_content(project, random_weights, tmp_path):
 @pytest.mark.parametrize(
     ("image", "stages"), [("test1_b", {"decode", "score"}), ("val1_a", {"train"}), ("train1_b", FROM_TRAIN)]
 )
-def test_an_edited_image(project, image, stages):
+def test_an_edited_image(single_step, image, stages):
+    project = single_step
     paint(project.data / f"{image}.png", 999)
     assert project.run() == {"features", *stages}
 

@@ -26,7 +26,7 @@ def spice(corpus: Corpus) -> dict[str, list[float]]:
     with tempfile.TemporaryDirectory() as scratch:
         questions, answers = Path(scratch, "in.json"), Path(scratch, "out.json")
         questions.write_text(json.dumps(items))
-        arguments = ["-Xmx8G", *(f"--add-opens=java.base/{package}=ALL-UNNAMED" for package in OPENED)]
+        arguments = ["-Xmx3G", *(f"--add-opens=java.base/{package}=ALL-UNNAMED" for package in OPENED)]
         arguments += ["-cp", os.pathsep.join(map(str, scorer_files("spice"))), "edu.anu.spice.SpiceScorer"]
         arguments += [str(questions), "-out", str(answers), "-silent"]
         with Jvm("SPICE", arguments, PATIENCE + PATIENCE_PER_SENTENCE * len(sentences)) as jvm:
