@@ -11,6 +11,7 @@ from typing import NoReturn
 from artifacts.errors import R3NetError, describe, suggestion
 from pipeline.flags import dashed
 from pipeline.options import FLAGS
+from pipeline.tables import never_fail_to_print
 
 
 class Parser(argparse.ArgumentParser):
@@ -104,6 +105,7 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    never_fail_to_print()
     try:
         parsed = parse(sys.argv[1:] if arguments is None else arguments)
         importlib.import_module(f"pipeline.commands.{parsed.command}").run(parsed)

@@ -13,6 +13,7 @@ from luigi.worker import TaskProcess
 
 from artifacts.errors import R3NetError, describe, suggestion
 from pipeline.flags import dashed
+from pipeline.tables import never_fail_to_print
 from tasks.shared.processes import exit_with_parent
 
 GOALS = ("RunAll", "Ingest", "Features", "Vocabulary", "Train", "Ablation")
@@ -87,6 +88,7 @@ def adopt_command_line(arguments: list[str]) -> None:
 
     if not goal:
         return
+    never_fail_to_print()
     logging.getLogger("luigi-interface").addFilter(_shorten)
     flags = [argument.partition("=")[0] for argument in arguments if argument.startswith("--")]
     _check_flags(goal, flags)

@@ -1,9 +1,17 @@
 """Tables for a terminal."""
 
+import io
+import sys
 from collections.abc import Sequence
 from typing import Any
 
 from artifacts.scores import SCALE
+
+
+def never_fail_to_print() -> None:
+    """A terminal that lacks a character gets its escape."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 def printable(text: str) -> str:

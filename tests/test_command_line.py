@@ -94,6 +94,12 @@ def test_luigi_cfg_sets_flags_for_every_goal_and_the_command_line_wins(project):
     assert_short_failure(project.shell("Ingest"), "Did you mean limit?")
 
 
+def test_a_terminal_that_knows_only_ascii_still_gets_the_summary(project):
+    done = project.shell(options={"env": {"PYTHONIOENCODING": "ascii"}})
+    assert (done.returncode, done.stderr) == (0, "")
+    assert "CIDEr-D" in done.stdout
+
+
 def test_help_is_light_and_explains_every_flag(r3net):
     done = command("r3net", "--help", env={"PYTHONPROFILEIMPORTTIME": "1"})
     assert done.returncode == 0
