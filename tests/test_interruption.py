@@ -12,7 +12,7 @@ pytestmark = pytest.mark.slow
 # One run is killed at each of these in turn, so each moment also tests the recovery from the last.
 MOMENTS = [
     ("os.rename", r"live/.*held", 1),
-    ("open", r"train5_a\.png", 3),
+    ("open", r"train5_a\.png", 1),
     ("open", r"ingest/.*\.build/out/manifest", 2),
     ("os.rename", r"ingest/.*\.build/out$", 1),
     ("shutil.rmtree", r"ingest/.*\.build$", 1),
