@@ -97,10 +97,10 @@ class Goal(Flagged):
         obtain(options.data.dataset, options.data_dir, options.run.data_url, options.run.scenes)
         while True:
             plan = Plan(options, self.stage)
-            plan.cache.digests.save()
             lease.hold(plan.folders)
             if plan.has_lost_entries():  # to `r3net gc`, just before the lease was taken
                 continue
+            plan.cache.digests.save()  # now that the shards have been checked too
             if not plan.pending:
                 break
             yield self.tasks_for(plan)

@@ -138,6 +138,13 @@ def test_an_edit_that_keeps_size_and_time_is_seen(project, monkeypatch):
     assert project.run() == {"features", "decode", "score"}
 
 
+def test_a_run_with_nothing_to_do_reads_no_image_and_no_shard(project, monkeypatch):
+    monkeypatch.setattr(digests, "SETTLING_NANOSECONDS", 0)
+    project.run()
+    monkeypatch.setattr(digests, "digest_file", lambda path: pytest.fail(f"read {path}"))
+    assert project.run() == set()
+
+
 @pytest.fixture
 def code(tmp_path):
     for package in PACKAGES:
