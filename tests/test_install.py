@@ -44,6 +44,7 @@ def test_an_installed_copy_works_from_any_folder(tmp_path, origin, monkeypatch):
     squares(folder / "data/custom")
     if origin == "wheel":
         monkeypatch.setenv("R3NET_CACHE", str(tmp_path / "a cache"))
+        monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "a hub cache"))
     assert str(venv) in run(venv / "bin/python", "-c", "import pipeline; print(pipeline.__file__)", cwd=folder)
     assert "en_core_web_sm" in run(venv / "bin/r3net", "setup", cwd=folder)
     run(

@@ -13,11 +13,13 @@ FILE = "model.safetensors"
 
 
 def downloaded_weights(backbone: str) -> Path | None:
-    """Never touches the network."""
-    from huggingface_hub import try_to_load_from_cache
+    """Follows the hub's documented cache layout, since importing its client would slow every cached run."""
+    from huggingface_hub.constants import HF_HUB_CACHE
 
-    path = try_to_load_from_cache(REPOSITORIES[backbone], FILE)
-    return Path(path) if isinstance(path, str) else None
+    repository = Path(HF_HUB_CACHE, f"models--{REPOSITORIES[backbone].replace('/', '--')}")
+    reference = repository / "refs/main"
+    path = repository / "snapshots" / reference.read_text().strip() / FILE if reference.is_file() else None
+    return path if path and path.is_file() else None
 
 
 def fetch_weights(backbone: str) -> Path:
@@ -26,9 +28,12 @@ def fetch_weights(backbone: str) -> Path:
     from huggingface_hub import hf_hub_download
 
     try:
-        return Path(hf_hub_download(REPOSITORIES[backbone], FILE))
+        fetched = hf_hub_download(REPOSITORIES[backbone], FILE)
     except Exception as error:  # the hub's client raises its own errors, its HTTP library's and the system's
         raise R3NetError(
             f"The {backbone} weights could not be downloaded from https://huggingface.co/{REPOSITORIES[backbone]} "
             f"({type(error).__name__}). Name a local file with --weights, or choose another --backbone."
         ) from error
+    if not (path := downloaded_weights(backbone)):
+        raise R3NetError(f"The hub's client put the weights in an unexpected place. Add --weights {fetched}")
+    return path
