@@ -30,11 +30,13 @@ def test_real_spot_the_diff_annotations_give_the_known_counts(tmp_path):
     # One fewer each, since "cannot" is "can not" to COCO's tokenizer and so to ours.
     assert (statistics["distinct_words"], len(counts), sum(count >= 5 for count in counts)) == (2053, 1187, 737)
     assert [word for word, count in by_spaces.items() if count >= 2 and word not in vocabulary["words"]] == ["cannot"]
-    assert statistics["length"] == {"median": 10, "p99": 26, "longest": 56}
+    assert statistics["length"] == {"median": 10, "p99": 27, "longest": 53}
+    assert max(len(caption.split()) for split in captions for caption in split) == 56
     assert 0 < statistics["unknown_word_rate"] < 0.01
     assert len(vocabulary["skeleton"]) == 50
     assert {"car", "person", "people", "lot", "image", "parking", "picture"} <= set(list(vocabulary["skeleton"])[:10])
-    assert not {"after", "before", "the"} & set(vocabulary["skeleton"])
+    assert not {"after", "the"} & set(vocabulary["skeleton"])
+    assert vocabulary["skeleton"]["before"]["tag"] == "ADJ"  # in 62% of its uses, as in "the before image"
     assert not (project.workdir / "cache/features").exists()
 
 
