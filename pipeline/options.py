@@ -24,7 +24,7 @@ class RunSettings:
     """Where things are. Keys hold the content found there, never the path."""
 
     preset: Literal["paper", "small", "smoke"]
-    """The settings to start from. Default: small for demo and custom, else paper."""
+    """The settings to start from. Default: small for the demos and custom, else paper."""
     data_dir: str
     """The dataset's folder, which is only read once it is there. Default: data/<dataset>."""
     name: str

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from tasks.ingest.settings import DEMOS
+
 PAPER_BY_DATASET: dict[str, dict[str, Any]] = {
     "clevr_change": {"steps": 10_000, "batch_size": 128, "max_words": 22},
     "spot_the_diff": {"min_count": 2},
@@ -29,7 +31,7 @@ SMOKE = SMALL | {"limit": 32, "steps": 20, "batch_size": 8, "max_words": 20, "me
 
 
 def default_preset(dataset: str) -> str:
-    return "small" if dataset in ("demo", "custom") else "paper"
+    return "small" if dataset in (*DEMOS, "custom") else "paper"
 
 
 def preset_values(preset: str, dataset: str, variant: str | None) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import torchvision
 from safetensors.torch import save_file
 
 from pipeline.cli import main
-from tasks.demo.dataset import write_dataset
+from tasks.demo.dataset import captioned_scene, write_dataset
 from tests.support import Project, squares
 
 
@@ -44,7 +44,7 @@ def sharded(tmp_path_factory):
 def demo(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("demo"), dataset="demo", image_size=96, steps=40, max_words=12)
     project.data.mkdir()
-    write_dataset(project.data, 10)
+    write_dataset(project.data, 10, captioned_scene)
     project.run()
     return project
 

@@ -7,7 +7,7 @@ from artifacts.code import code_digests
 from artifacts.digests import digest_value
 from tasks.demo.captions import UNCHANGED, describe
 from tasks.demo.changes import CHANGES, make_scene
-from tasks.demo.dataset import FOLDERS, write_scene
+from tasks.demo.dataset import FOLDERS, captioned_scene, write_scene
 from tasks.score.facts import is_right, is_wholly_right
 from tests.support import read
 
@@ -17,7 +17,7 @@ FACTS = {"change": "color", "size": "small", "color": "red", "material": "metal"
 def test_a_scene_depends_on_its_number_alone(demo, tmp_path):
     for folder in FOLDERS:
         (tmp_path / folder).mkdir()
-    write_scene(tmp_path, 7)
+    write_scene(tmp_path, 7, captioned_scene)
     images = list(tmp_path.glob("*/*.png"))
     assert len(images) == 3
     assert all(image.read_bytes() == (demo.data / image.relative_to(tmp_path)).read_bytes() for image in images)
@@ -69,4 +69,4 @@ def test_the_renderer_and_the_judge_are_frozen():
     """Every accuracy in the docs rests on them. Whoever changes either must measure those figures again."""
     code = code_digests("tasks.demo.dataset") | code_digests("tasks.score.facts")
     frozen = {file: digest for file, digest in code.items() if file.startswith(("tasks/demo/", "tasks/score/facts"))}
-    assert digest_value(frozen)[:16] == "fd083f6279a22bf5"
+    assert digest_value(frozen)[:16] == "acd5083941949347"

@@ -2,6 +2,7 @@
 
 import json
 import random
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from multiprocessing import get_context
@@ -11,7 +12,7 @@ from typing import Any
 from tqdm import tqdm
 
 from tasks.demo.captions import UNCHANGED, describe
-from tasks.demo.changes import CHANGES, make_scene
+from tasks.demo.changes import CHANGES, Scene, make_scene
 from tasks.shared.processes import exit_with_parent
 
 FOLDERS = {"images": "default", "sc_images": "semantic", "nsc_images": "nonsemantic"}
@@ -19,16 +20,22 @@ SEED = 0
 # Each split draws from its own range of scene numbers, so a larger set extends a smaller one.
 FIRST_SCENE = {"train": 0, "val": 800_000, "test": 900_000}
 
+Draw = Callable[[random.Random, str], tuple[Scene, list[str]]]
 
-def write_scene(folder: Path, number: int) -> tuple[dict[str, Any], list[str]]:
-    rng = random.Random(f"{SEED}/{number}")
-    scene = make_scene(rng, CHANGES[number % len(CHANGES)])
+
+def captioned_scene(rng: random.Random, change: str) -> tuple[Scene, list[str]]:
+    scene = make_scene(rng, change)
+    return scene, describe(rng, scene.facts)
+
+
+def write_scene(folder: Path, number: int, draw: Draw) -> tuple[dict[str, Any], list[str]]:
+    scene, captions = draw(random.Random(f"{SEED}/{number}"), CHANGES[number % len(CHANGES)])
     for (subfolder, kind), image in zip(FOLDERS.items(), (scene.before, scene.changed, scene.distractor), strict=True):
         image.save(folder / subfolder / f"CLEVR_{kind}_{number:06d}.png", compress_level=1)
-    return scene.facts, describe(rng, scene.facts)
+    return scene.facts, captions
 
 
-def write_dataset(folder: Path, train_scenes: int) -> None:
+def write_dataset(folder: Path, train_scenes: int, draw: Draw) -> None:
     held_out = max(len(CHANGES), train_scenes // 8)
     counts = {"train": train_scenes, "val": held_out, "test": held_out}
     splits = {split: list(range(first, first + counts[split])) for split, first in FIRST_SCENE.items()}
@@ -37,7 +44,7 @@ def write_dataset(folder: Path, train_scenes: int) -> None:
         (folder / subfolder).mkdir(exist_ok=True)
 
     with ProcessPoolExecutor(mp_context=get_context("spawn"), initializer=exit_with_parent) as pool:
-        results = pool.map(partial(write_scene, folder), numbers, chunksize=8)
+        results = pool.map(partial(write_scene, folder, draw=draw), numbers, chunksize=8)
         scenes = dict(zip(numbers, tqdm(results, "render", len(numbers), unit="scene", disable=None), strict=True))
 
     files = {

@@ -9,7 +9,7 @@ from filelock import FileLock
 
 from artifacts.errors import R3NetError
 from tasks.ingest.scan import MissingAnnotations, expected_layout, read_annotations
-from tasks.ingest.settings import DatasetName, DataSettings
+from tasks.ingest.settings import DEMOS, DatasetName, DataSettings
 
 
 def _make(folder: Path, fill: Callable[[Path], None]) -> None:
@@ -51,10 +51,12 @@ def _download(dataset: DatasetName, folder: Path, url: str | None) -> None:
 def obtain(dataset: DatasetName, folder: Path, url: str | None, scenes: int) -> None:
     if folder.exists():
         return
-    if dataset != "demo" or url:
+    if dataset not in DEMOS or url:
         _download(dataset, folder, url)
         return
-    from tasks.demo.dataset import write_dataset
+    from tasks.demo.dataset import captioned_scene, write_dataset
+    from tasks.demo_hard import changes as hard
 
-    print(f"Rendering the demo dataset into {folder}", file=sys.stderr)
-    _make(folder, lambda draft: write_dataset(draft, scenes))
+    print(f"Rendering the {dataset} dataset into {folder}", file=sys.stderr)
+    draw = captioned_scene if dataset == "demo" else hard.captioned_scene
+    _make(folder, lambda draft: write_dataset(draft, scenes, draw))

@@ -16,6 +16,7 @@ READERS: dict[str, ModuleType] = {
     "levir_cc": levir_cc,
     "custom": custom,
     "demo": clevr_change,
+    "demo_hard": clevr_change,
 }
 UNREADABLE = ""  # in place of a digest; the ingest stage says why
 

@@ -1,7 +1,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
-DatasetName = Literal["spot_the_diff", "clevr_change", "levir_cc", "custom", "demo"]
+DatasetName = Literal["spot_the_diff", "clevr_change", "levir_cc", "custom", "demo", "demo_hard"]
+DEMOS = ("demo", "demo_hard")
 
 
 @dataclass(frozen=True)

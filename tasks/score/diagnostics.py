@@ -7,7 +7,8 @@ import numpy as np
 
 from artifacts.pairs import Pair
 from artifacts.predictions import Predictions
-from tasks.score.facts import is_right, is_wholly_right
+from tasks.score import facts as demo_facts
+from tasks.score import hard_facts
 from tasks.score.statistics import average_precision
 from tasks.shared.tokenizer import normalise, tokenize
 
@@ -40,8 +41,9 @@ def judge_pairs(pairs: list[Pair], predictions: Predictions) -> list[dict[str, b
     ):
         verdict = {"detected": (caption in no_change) == pair.unchanged if no_change and pair.type else None}
         if pair.facts:
-            verdict["right"] = is_right(caption, pair.facts)
-            verdict["wholly_right"] = is_wholly_right(caption, pair.facts)
+            judge = hard_facts if "twins" in pair.facts else demo_facts
+            verdict["right"] = judge.is_right(caption, pair.facts)
+            verdict["wholly_right"] = judge.is_wholly_right(caption, pair.facts)
             verdict["pointing"] = peak_is_on_object(attention, pair.facts)
         verdicts.append(verdict)
     return verdicts

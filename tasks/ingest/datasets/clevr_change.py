@@ -1,4 +1,4 @@
-"""CLEVR-Change (Park, Darrell and Rohrbach, ICCV 2019). The demo is written in its layout."""
+"""CLEVR-Change (Park, Darrell and Rohrbach, ICCV 2019). The demos are written in its layout."""
 
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ sc_images/CLEVR_semantic_000000.png, …
 nsc_images/CLEVR_nonsemantic_000000.png, …
 change_captions.json, no_change_captions.json, splits.json, type_mapping.json"""
 DISTRACTOR_SUFFIX = "_n"
+SOLID: dict[str, type] = dict.fromkeys(("size", "color", "material", "shape"), str)
 
 
 def _read_object(file: Path) -> dict[str, Any]:
@@ -28,11 +29,20 @@ def read_types(file: Path) -> dict[str, str]:
     }
 
 
+def _check_fields(fact: Any, place: str, kinds: dict[str, type]) -> None:
+    for name, kind in kinds.items():
+        expect(expect(fact, dict, place).get(name), kind, f'{place}, "{name}"')
+
+
 def _read_facts(file: Path) -> dict[str, Any]:
     facts = _read_object(file) if file.exists() else {}
     for pair_id, fact in facts.items():
-        for name in ("change", "size", "color", "material", "shape"):
-            expect(expect(fact, dict, f'{file}, "{pair_id}"').get(name), str, f'{file}, "{pair_id}", "{name}"')
+        place = f'{file}, "{pair_id}"'
+        _check_fields(fact, place, {"change": str} | SOLID)
+        if "twins" in fact:
+            _check_fields(fact, place, {"relations": list, "twins": list})
+            for twin in fact["twins"]:
+                _check_fields(twin, f'{place}, "twins"', SOLID | {"relations": list})
     return facts
 
 
