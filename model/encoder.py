@@ -55,13 +55,19 @@ class RelationEmbedding(nn.Module):
         self.norm = nn.LayerNorm(settings.width, eps=1e-6)
 
     def forward(self, x: Tensor) -> Tensor:
-        # Eq. 1: each is (images, heads, cells, width / heads)
-        query, key, value = (
-            layer(x).unflatten(-1, (self.heads, -1)).transpose(1, 2) for layer in (self.query, self.key, self.value)
-        )
-        # Eq. 2. The fused CPU kernel has no dropout.
+        # Eq. 1 in one product, with Eq. 2's scale folded into the queries' weights
+        scale = (x.shape[-1] // self.heads) ** -0.5
+        weight = torch.cat([self.query.weight * scale, self.key.weight, self.value.weight])
+        bias = torch.cat([self.query.bias * scale, self.key.bias, self.value.bias])
+        projected = F.linear(x, weight, bias).unflatten(-1, (3 * self.heads, -1))
+        # Eq. 2. The fused CPU kernel has no dropout. One head at a time stays in the cache, and needs no copy.
         if self.drop.active and x.device.type == "cpu":
-            attended = self.drop((query * query.shape[-1] ** -0.5 @ key.mT).softmax(-1)) @ value
+            parts = projected.unbind(2)
+            heads = (parts[head :: self.heads] for head in range(self.heads))
+            attended = torch.cat([self.drop(q.bmm(k.mT).softmax(-1)).bmm(v) for q, k, v in heads], -1)
         else:
-            attended = F.scaled_dot_product_attention(query, key, value, dropout_p=self.drop.rate * self.training)
-        return self.norm(x + attended.transpose(1, 2).flatten(2))  # Eq. 3, † with a residual and a norm
+            query, key, value = projected.transpose(1, 2).chunk(3, 1)
+            rate = self.drop.rate * self.training
+            attended = F.scaled_dot_product_attention(query, key, value, dropout_p=rate, scale=1.0)
+            attended = attended.transpose(1, 2).flatten(2)
+        return self.norm(x + attended)  # Eq. 3, † with a residual and a norm

@@ -1,6 +1,7 @@
 """Representation reconstruction, RRM (Eq. 4–8)."""
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from model.dropout import Dropout
@@ -15,12 +16,12 @@ class Reconstruction(nn.Module):
         self.merge = nn.Linear(2 * settings.width, settings.width)
         self.drop = Dropout(settings.dropout)
 
-    def unexplained(self, source: Tensor, other: Tensor) -> Tensor:
-        """What is left of `source` once it is rebuilt from `other`."""
-        alpha = self.source(source).add_(self.other(other)).sigmoid_()  # Eq. 4
-        return torch.addcmul(source, alpha, other, value=-1)  # Eq. 5–7
-
     def forward(self, before: Tensor, after: Tensor) -> Tensor:
         """All are (pairs, cells, width)."""
-        both = torch.cat([self.unexplained(before, after), self.unexplained(after, before)], -1)
-        return self.drop(self.merge(both).relu())  # Eq. 8
+        # Eq. 4 both ways. S b + O a and S a + O b are the sum and the difference of two products, where it has four.
+        common = F.linear(before + after, (self.source.weight + self.other.weight) / 2, self.other.bias)
+        apart = F.linear(before - after, (self.source.weight - self.other.weight) / 2)
+        # Eq. 5–7: what is left of each image once it is rebuilt from the other
+        rest_before = torch.addcmul(before, (common + apart).sigmoid_(), after, value=-1)
+        rest_after = torch.addcmul(after, (common - apart).sigmoid_(), before, value=-1)
+        return self.drop(self.merge(torch.cat([rest_before, rest_after], -1)).relu())  # Eq. 8
