@@ -41,8 +41,8 @@ class Runtime:
     """auto, cpu, cuda or cuda:N."""
     devices: int = 1
     """GPUs, or CPU processes, to extract and train on."""
-    feature_cache_gb: float = 4.0
-    """Gigabytes of features to keep on the device while training."""
+    feature_cache_gb: float | None = None
+    """Gigabytes of features to keep on the device while training. Default: 4, or most of a GPU's free memory."""
     checkpoint_seconds: float = 120.0
     """Time between training checkpoints."""
 

@@ -6,12 +6,12 @@ import torch
 
 from benchmarks.features import extraction, reads
 from benchmarks.material import Material
-from benchmarks.network import decoding, training
+from benchmarks.network import decoding, resident, training
 from benchmarks.scoring import scoring
 from benchmarks.timing import matrix_product_rate
 from tasks.shared.devices import choose_precision, claim_device, device_notes
 
-ROWS = {row.__name__: row for row in (extraction, training, decoding, reads, scoring)}
+ROWS = {row.__name__: row for row in (extraction, training, resident, decoding, reads, scoring)}
 
 
 def main() -> None:

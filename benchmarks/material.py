@@ -1,6 +1,7 @@
 """Data at the paper's sizes, made on the spot."""
 
 import random
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -58,14 +59,18 @@ class Material:
     def images(self) -> list[Path]:
         """Rendered scenes as CLEVR-Change's files are: 480 × 320 RGBA, with a ray tracer's grain."""
         (self.folder / "images").mkdir()
-        paths, grain = [], np.random.default_rng(0)
-        for number in range(32 * self.scale):
+
+        def draw(number: int) -> list[Path]:
             scene = make_scene(random.Random(number), CHANGES[number % len(CHANGES)])
+            paths, grain = [], np.random.default_rng(number)
             for side, image in enumerate((scene.before, scene.changed, scene.distractor)):
                 pixels = np.asarray(image.resize((480, 320))) + grain.normal(0, 0.6, (320, 480, 3))
                 paths.append(self.folder / "images" / f"{number}_{side}.png")
                 Image.fromarray(pixels.clip(0, 255).round().astype(np.uint8)).convert("RGBA").save(paths[-1])
-        return paths
+            return paths
+
+        with ThreadPoolExecutor() as pool:
+            return [path for paths in pool.map(draw, range(32 * self.scale)) for path in paths]
 
     @cached_property
     def dataset(self) -> Dataset:

@@ -1,6 +1,6 @@
 """Training and decoding, with features read from the disk."""
 
-import time
+from dataclasses import replace
 from itertools import count
 
 import torch
@@ -8,23 +8,24 @@ import torch
 from artifacts.bundle import Bundle
 from benchmarks.material import VOCABULARY, Material
 from benchmarks.plain_model import PlainModel
-from benchmarks.timing import Result, count_flops, race
+from benchmarks.timing import BusyClock, Result, count_flops, race
 from model.network import Change, R3Net
 from model.search import greedy
 from model.settings import END
 from tasks.decode.describe import describe
 from tasks.shared.feature_source import FeatureSource
 from tasks.shared.inference import changes
-from tasks.shared.prefetch import batched, prefetched
+from tasks.shared.prefetch import batched
 from tasks.train.batches import Batches
 from tasks.train.learner import Learner
+from tasks.train.objective import Objective
 from tasks.train.settings import TrainSettings
 from tasks.train.team import Member
 
 SCENES, STEPS, MEAN_WORDS = 128, 23, 9
 
 
-def training(material: Material) -> Result:
+def training(material: Material, resident: bool = False) -> Result:
     settings = TrainSettings(material.precision, batch_size=SCENES, max_words=STEPS - 1)  # type: ignore[arg-type]
     labels = [" ".join(pair.captions).split() for pair in material.dataset.pairs]
     batches, device = Batches(material.dataset, VOCABULARY, labels, settings), material.device
@@ -45,24 +46,30 @@ def training(material: Material) -> Result:
             optimizer.step()
             loss.item()
 
-    learner = Learner(material.network(), FeatureSource(material.store, device), settings, Member(device))
-    flops = count_flops(lambda: learner.learn(0, learner.load(batches.at(0)))) / (2 * SCENES)
-    spent: list[tuple[float, float]] = []
+    source = FeatureSource(material.store, device)
+    if resident:
+        source.keep_if_they_fit(material.store.places, None)
+    counted = Learner(Objective(material.network()), source, replace(settings, deterministic=True), Member(device))
+    flops = count_flops(lambda: counted.learn(0, counted.load(batches.at(0)))) / (2 * SCENES)  # unpadded, unreplayed
+    learner = Learner(Objective(material.network()), source, settings, Member(device))
+    steps, waits = 2 * material.scale**2, []
 
     def ours() -> None:
         """All loading falls inside the timing, and the first batch's is waited for."""
-        started, busy = time.perf_counter(), 0.0
-        for step, parts in enumerate(
-            prefetched(lambda at: learner.load(batches.at(at)), range(2 * material.scale), 1, 1)
-        ):
-            resumed = time.perf_counter()
-            learner.learn(step, parts)
-            busy += time.perf_counter() - resumed
-        spent.append((busy, time.perf_counter() - started))
+        busy = BusyClock(device)
+        for step, parts in enumerate(source.ahead(lambda at: learner.load(batches.at(at)), range(steps))):
+            with busy:
+                learner.learn(step, parts)
+        waits.append(busy.idle_share())
 
-    times, pairs = race(plain, ours, rounds=3), 2 * SCENES * material.scale
-    waited = 1 - spent[-1][0] / spent[-1][1]
-    return Result("pairs", pairs / times[0], 2 * pairs / times[1], flops, f"waits for data {waited:.0%} of the time")
+    times = race(plain, ours, rounds=3)
+    rates = (2 * SCENES * done / time for done, time in zip((material.scale, steps), times, strict=True))
+    return Result("pairs", next(rates), next(rates), flops, f"waits for data {waits[-1]:.0%} of the time")
+
+
+def resident(material: Material) -> Result:
+    """Training with the features on the device, as CLEVR-Change's are by default on a GPU of 80 GB."""
+    return training(material, resident=True)
 
 
 def _end_like_a_trained_model(network: R3Net, change: Change) -> float:

@@ -3,6 +3,8 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
 
 import torch
 
@@ -24,6 +26,28 @@ def seconds(work: Callable[[], object]) -> float:
     if torch.cuda.is_available():
         torch.cuda.synchronize()
     return time.perf_counter() - started
+
+
+class BusyClock:
+    """Times what a device does inside `with`, on the device's own clock."""
+
+    def __init__(self, device: torch.device) -> None:
+        self.on_gpu = device.type == "cuda"
+        self.marks: list[Any] = []
+        self._mark()
+
+    def _mark(self, *_: object) -> None:
+        self.marks.append(torch.cuda.Event(enable_timing=True) if self.on_gpu else time.perf_counter())
+        if self.on_gpu:
+            self.marks[-1].record()
+
+    __enter__ = __exit__ = _mark
+
+    def idle_share(self) -> float:
+        if self.on_gpu:
+            torch.cuda.synchronize()
+        spans = [start.elapsed_time(end) if self.on_gpu else end - start for start, end in pairwise(self.marks)]
+        return float(sum(spans[::2]) / sum(spans))
 
 
 def race(plain: Callable[[], object], ours: Callable[[], object], rounds: int = ROUNDS) -> tuple[float, float]:

@@ -65,10 +65,9 @@ class Decoder(nn.Module):
         attention_gates = F.linear(visual, from_visual, first.bias_ih + first.bias_hh)
         attention_gates = attention_gates + F.linear(skeleton, first_from_skeleton)
         caption_gates = F.linear(skeleton, second_from_skeleton) + (second.bias_ih + second.bias_hh)
-        zero = attention_gates.new_zeros(len(views), first.hidden_size)
-        weights = StepWeights(
-            torch.cat([from_caption, first.weight_hh], 1), torch.cat([from_view, second.weight_hh], 1)
-        )
+        zero = torch.zeros(len(views), first.hidden_size, device=views.device)  # the cells add up in float32
+        recurrent = ([from_caption, first.weight_hh], [from_view, second.weight_hh])
+        weights = StepWeights(*(torch.cat(parts, 1).to(attention_gates.dtype) for parts in recurrent))  # cast once
         return State(views, attention_gates, caption_gates, zero, zero, zero, zero), weights
 
     def word_gates(self, words: Tensor) -> Tensor:

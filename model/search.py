@@ -1,5 +1,6 @@
-"""Greedy decoding."""
+"""Greedy decoding, and sampling."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -22,7 +23,7 @@ def allowed_log_probs(decoder: Decoder, h_caption: Tensor) -> Tensor:
     return log_probs
 
 
-def greedy(decoder: Decoder, change: Change, steps: int) -> Written:
+def _write(decoder: Decoder, change: Change, steps: int, choose: Callable[[Tensor], Tensor]) -> Written:
     """Finished captions leave the batch."""
     state, weights = decoder.start(change.views, change.skeleton_feature)
     rows = torch.arange(len(change.views), device=change.views.device)
@@ -31,7 +32,7 @@ def greedy(decoder: Decoder, change: Change, steps: int) -> Written:
     words = torch.full_like(rows, START)
     for step in range(steps):
         state, beta[rows, step] = decoder.step(state, weights, decoder.word_gates(words))
-        words = allowed_log_probs(decoder, state.h_caption).argmax(-1)
+        words = choose(allowed_log_probs(decoder, state.h_caption))
         tokens[rows, step] = words
         going = (words != END).nonzero().squeeze(1)
         if len(going) == 0:
@@ -39,6 +40,17 @@ def greedy(decoder: Decoder, change: Change, steps: int) -> Written:
         if len(going) < len(rows):
             state, rows, words = state.select(going), rows[going], words[going]
     return Written(tokens, beta)
+
+
+def greedy(decoder: Decoder, change: Change, steps: int) -> Written:
+    return _write(decoder, change, steps, lambda log_probs: log_probs.argmax(-1))
+
+
+def sampled(decoder: Decoder, change: Change, steps: int) -> Written:
+    def draw(log_probs: Tensor) -> Tensor:  # Gumbel's trick
+        return (log_probs - torch.empty_like(log_probs).exponential_().clamp_(min=1e-20).log_()).argmax(-1)
+
+    return _write(decoder, change, steps, draw)
 
 
 def words_of(tokens: Tensor) -> list[list[int]]:

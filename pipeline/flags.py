@@ -6,11 +6,12 @@ import math
 import textwrap
 from dataclasses import dataclass, fields
 from itertools import pairwise
-from typing import Any, Literal, get_args, get_origin
+from types import UnionType
+from typing import Any, Literal, Union, get_args, get_origin
 
 from artifacts.errors import R3NetError, suggestion
 
-MAY_BE_ZERO = ("seed", "limit")
+MAY_BE_ZERO = ("seed", "limit", "cider_steps")
 SWITCH_VALUES = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
@@ -26,6 +27,8 @@ class Flag:
 
     def parse(self, text: str, kind: Any = None) -> Any:
         kind, text = kind or self.kind, text.strip()
+        if get_origin(kind) in (Union, UnionType):  # None is only ever a default
+            return self.parse(text, get_args(kind)[0])
         if get_origin(kind) is tuple:
             return tuple(self.parse(part, get_args(kind)[0]) for part in text.split(",") if part.strip())
         if get_origin(kind) is Literal or kind is bool:

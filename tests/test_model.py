@@ -8,6 +8,7 @@ from torch.nn.utils.rnn import pack_padded_sequence
 from benchmarks.plain_model import PlainModel
 from model.beam import beam_search
 from model.dropout import Dropout
+from model.encoder import RelationEmbedding
 from model.loss import Targets, loss_shares, loss_terms
 from model.network import ImagePairs, R3Net
 from model.novelty import NoveltyPrior
@@ -85,6 +86,7 @@ def test_loss_terms_are_the_stated_means(halves):
     attention = change.attention[[0, 2]].sum() / 2 / 2
     expected = torch.stack([caption / len(groups), skeleton, attention])
     torch.testing.assert_close(loss_terms(network.decode, change, wanted), expected)
+    torch.testing.assert_close(loss_terms(network.decode, change, wanted._replace(lengths=None)), expected)
 
 
 def test_gradients_and_captions_equal_the_plain_models():
@@ -99,6 +101,12 @@ def test_gradients_and_captions_equal_the_plain_models():
     torch.testing.assert_close(*(torch.autograd.grad(loss, list(network.parameters())) for loss in losses))
     theirs = plain.greedy(images[pairs.before], images[pairs.after], 6)
     assert torch.equal(greedy(network.decode, network(pairs), 6).tokens, theirs)
+
+
+def test_attention_with_dropout_tends_to_the_fused_kernels():
+    torch.manual_seed(0)
+    relation, x = RelationEmbedding(ModelSettings(width=16, attention_dropout=1e-9)), torch.randn(3, 6, 16)
+    torch.testing.assert_close(relation.train()(x), relation.eval()(x))
 
 
 @pytest.mark.parametrize("rate", [0.1, 0.5])

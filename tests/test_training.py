@@ -114,15 +114,5 @@ def test_fine_tuning_beats_starting_from_nothing(learnt, tmp_path, random_weight
     )
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
-def test_cuda_learns_and_repeats_itself_when_deterministic(learnt, tmp_path):
-    flags = learnt.flags | {"data_dir": learnt.data, "device": "cuda", "precision": "auto", "deterministic": True}
-    first, second = (Project(tmp_path / name, **flags) for name in "ab")
-    first.run()
-    second.run()
-    assert first.results() == second.results()
-    assert read(first.out() / "captions.json") == read(learnt.out() / "captions.json")
-
-
 def test_a_run_cannot_replace_the_model_that_it_starts_from(project):
     assert "another --name" in project.error(init_from=project.out() / "model")

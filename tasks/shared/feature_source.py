@@ -12,22 +12,27 @@ from model.network import ImagePairs
 from tasks.shared.prefetch import Item, Loaded, batched, prefetched
 
 DigestPair = tuple[str, str]
+CPU_GIGABYTES, GPU_SHARE = 4.0, 0.7  # for features, unless the user says; the share is of free memory
+GPU_READERS = 4
 
 
 class FeatureSource:
     """Holds features as (channels, images, cells): stored rows stay whole, and the projection is one product."""
 
     def __init__(self, store: FeatureStore, device: torch.device) -> None:
-        self.store, self.device = store, device
+        self.store, self.device, self.on_gpu = store, device, device.type == "cuda"
         self.rows: dict[str, int] = {}
         self.resident = torch.empty(0)
 
-    def keep_if_they_fit(self, images: Iterable[str], gigabytes: float) -> None:
+    def keep_if_they_fit(self, images: Iterable[str], gigabytes: float | None) -> None:
+        if gigabytes is None:
+            gigabytes = GPU_SHARE * torch.cuda.mem_get_info(self.device)[0] / 1e9 if self.on_gpu else CPU_GIGABYTES
         rows = {image: row for row, image in enumerate(dict.fromkeys(images))}
         if len(rows) * math.prod(self.store.shape) * 2 <= gigabytes * 1e9:
             self.resident = self._empty(len(rows), device=self.device)
-            for target, batch in zip(self.resident.split(64, dim=1), batched(rows, 64), strict=True):
-                target.copy_(self._read(batch))
+            batches = self.ahead(self._read, batched(rows, 64))
+            for target, cells in zip(self.resident.split(64, dim=1), batches, strict=True):
+                target.copy_(cells)
             self.rows = rows
 
     def _empty(self, images: int, device: torch.device | None = None, pinned: bool = False) -> Tensor:
@@ -35,7 +40,7 @@ class FeatureSource:
         return torch.empty(channels, images, rows * columns, dtype=torch.float16, device=device, pin_memory=pinned)
 
     def _read(self, images: Sequence[str]) -> Tensor:
-        cells = self._empty(len(images), pinned=self.device.type == "cuda")
+        cells = self._empty(len(images), pinned=self.on_gpu)
         # By NumPy, since torch would start a second set of threads beside the model's.
         np.stack([features.reshape(len(features), -1) for features in self.store.read(images)], 1, out=cells.numpy())
         return cells
@@ -51,8 +56,9 @@ class FeatureSource:
         return ImagePairs(cells.permute(1, 2, 0), before, after)
 
     def ahead(self, load: Callable[[Item], Loaded], items: Iterable[Item]) -> Iterator[Loaded]:
-        """`map`, one item ahead of its reader when that means waiting for the disk."""
-        return map(load, items) if self.rows else prefetched(load, items, ahead=1, threads=1)
+        """`map`, ahead of its reader when that means waiting for the disk."""
+        readers = GPU_READERS if self.on_gpu else 1
+        return map(load, items) if self.rows else prefetched(load, items, ahead=readers, threads=readers)
 
     def send(self, tensor: Tensor) -> Tensor:
         return tensor.to(self.device, non_blocking=True)

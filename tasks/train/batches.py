@@ -21,7 +21,7 @@ class Batch(NamedTuple):
     targets: Targets
 
     def part(self, rows: slice) -> "Batch":
-        return Batch(self.images[rows], Targets(*(tensor[rows] for tensor in self.targets)))
+        return Batch(self.images[rows], Targets._make(tensor[rows] for tensor in self.targets if tensor is not None))
 
 
 @lru_cache(maxsize=2)

@@ -1,6 +1,5 @@
 """Sets training up, and writes the best model."""
 
-import os
 from dataclasses import asdict
 from pathlib import Path
 
@@ -8,25 +7,20 @@ import torch
 from safetensors.torch import save
 
 from artifacts.bundle import FILES, Bundle, read_bundle, write_bundle
-from artifacts.cache import BUILD_SUFFIX, Cache
 from artifacts.digests import digest_file, digest_value
 from artifacts.errors import R3NetError
-from artifacts.features import FeatureStore
 from artifacts.history import write_blind_caption, write_history
 from artifacts.jobs import Build, Job
-from artifacts.pairs import read_pairs
-from artifacts.vocabulary import read_labels, read_vocabulary
 from model.network import R3Net
 from model.settings import DataShape, ModelSettings
 from tasks.shared.devices import device_notes
-from tasks.shared.feature_source import FeatureSource
-from tasks.train.batches import Batches
 from tasks.train.learner import Learner
+from tasks.train.lessons import prepare
 from tasks.train.loop import Training
+from tasks.train.objective import Objective
 from tasks.train.settings import TrainSettings
-from tasks.train.team import Member, run_in_team
+from tasks.train.team import Member, assist_team, run_in_team
 from tasks.train.transfer import carry_over
-from tasks.train.validation import Validation
 
 CALIBRATION_PAIRS = 256
 
@@ -40,17 +34,7 @@ def _first_model(folder: Path, digest: str) -> Bundle:
 
 def train(job: Job, build: Build, member: Member) -> dict[str, object]:
     settings, model_settings = job.settings(TrainSettings), job.settings(ModelSettings)
-    if settings.deterministic:
-        os.environ["CUBLAS_WORKSPACE_CONFIG"] = ":4096:8"  # cuBLAS is deterministic only with a fixed workspace
-    torch.use_deterministic_algorithms(settings.deterministic)
-
-    dataset, vocabulary = read_pairs(job.source("ingest")), read_vocabulary(job.source("vocabulary"))
-    batches = Batches(dataset, vocabulary, read_labels(job.source("vocabulary")), settings)
-    validation = Validation(dataset, vocabulary.words, settings.max_words)
-    source = FeatureSource(FeatureStore(job.source("features")), member.device)
-    images = (image for pair in batches.images + validation.images for image in pair)
-    source.keep_if_they_fit(images, job.runtime.feature_cache_gb)
-
+    vocabulary, batches, validation, source = prepare(job, settings, member.device)
     torch.manual_seed(settings.seed)
     channels, rows, columns = source.store.shape
     shape = DataShape(channels, rows, columns, len(vocabulary.words), len(vocabulary.skeleton))
@@ -60,8 +44,8 @@ def train(job: Job, build: Build, member: Member) -> dict[str, object]:
     elif model_settings.is_plus:
         network.calibrate(source.load(batches.sample(CALIBRATION_PAIRS)))
 
-    learner = Learner(network, source, settings, member)
-    training = Training(learner, batches, validation, build)
+    learner = Learner(Objective(network), source, settings, member)
+    training = Training(learner, batches, validation, build, "train")
     training.run(job.runtime.checkpoint_seconds)
     if member.rank == 0:
         model = asdict(model_settings) | asdict(shape)
@@ -77,6 +61,4 @@ def build(job: Job, build: Build) -> None:
 
 
 def assist(job: Job) -> None:
-    """Trains as one of torchrun's further ranks, which only read the build folder."""
-    scratch = Cache(job.workdir).path(job.recipe).with_suffix(BUILD_SUFFIX)
-    run_in_team(train, job, Build(scratch / "out", scratch, {}))
+    assist_team(train, job)

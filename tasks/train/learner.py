@@ -1,55 +1,48 @@
 """One optimizer step, on one device or as a member of a team."""
 
 from contextlib import nullcontext
-from typing import NamedTuple
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from model.loss import Targets, loss_terms
-from model.network import Change, ImagePairs, R3Net
+from model.loss import Targets
+from model.settings import PAD
 from tasks.shared.devices import autocast, choose_precision
 from tasks.shared.feature_source import FeatureSource
 from tasks.shared.inference import look_batch
 from tasks.shared.prefetch import batched
 from tasks.train.batches import Batch
+from tasks.train.objective import Objective, Part
+from tasks.train.replay import Replayed
 from tasks.train.settings import TrainSettings
 from tasks.train.team import Member
 
 PART = 256  # pairs per backward pass; larger batches add up their gradients, so memory has a bound
-
-
-class Part(NamedTuple):
-    images: list[ImagePairs]
-    targets: Targets
-
-
-class Objective(nn.Module):
-    """The network and its loss as one module, which is what DistributedDataParallel wraps."""
-
-    def __init__(self, network: R3Net) -> None:
-        super().__init__()
-        self.network = network
-
-    def forward(self, part: Part) -> Tensor:
-        change = Change.join([self.network(images) for images in part.images])
-        return loss_terms(self.network.decode, change, part.targets)
+WORD_STEP = 4  # a replayed batch's captions are padded to a multiple of this, so that few shapes occur
 
 
 class Learner:
-    def __init__(self, network: R3Net, source: FeatureSource, settings: TrainSettings, member: Member) -> None:
-        self.network, self.source, self.settings, self.member = network, source, settings, member
+    def __init__(self, objective: Objective, source: FeatureSource, settings: TrainSettings, member: Member) -> None:
+        self.network, self.source, self.settings, self.member = objective.network, source, settings, member
         self.precision = choose_precision(settings.precision, member.device)
-        self.objective: nn.Module = Objective(network)
+        self.objective: nn.Module = objective
         if member.size > 1:
             # Without the search, DDP regroups its buckets after one step, and a resumed run sums in another order.
-            self.objective = DistributedDataParallel(
-                self.objective, broadcast_buffers=False, find_unused_parameters=True
-            )
-        self.optimizer = torch.optim.Adam(network.parameters(), settings.learning_rate, fused=True)
+            self.objective = DistributedDataParallel(objective, broadcast_buffers=False, find_unused_parameters=True)
+        self.optimizer = torch.optim.Adam(self.network.parameters(), settings.learning_rate, fused=True)
         self.term_weights = torch.tensor([1, settings.skeleton_weight, settings.attention_weight], device=member.device)
+        alone_on_gpu = member.device.type == "cuda" and member.size == 1
+        self.replays = alone_on_gpu and not (settings.deterministic or objective.waits_for_device)
+        self.add_gradients = Replayed(self._add_gradients) if self.replays else self._add_gradients
+
+    def _targets(self, targets: Targets) -> Targets:
+        tokens, lengths, skeleton, shares = targets
+        if self.replays:
+            tokens, lengths = F.pad(tokens, (0, (1 - tokens.shape[1]) % WORD_STEP), value=PAD), None
+        return Targets(self.source.send(tokens), lengths, self.source.send(skeleton), self.source.send(shares))
 
     def load(self, batch: Batch) -> list[Part]:
         """This member's share of the batch, on its device."""
@@ -57,27 +50,29 @@ class Learner:
         if not mine.images:  # it must still take part in the exchange of gradients
             first = batch.part(slice(1))
             mine = Batch(first.images, first.targets._replace(shares=0 * first.targets.shares))
-        parts, send = [], self.source.send
+        parts = []
         for start in range(0, len(mine.images), PART):
-            pairs, (tokens, lengths, skeleton, shares) = mine.part(slice(start, start + PART))
+            pairs, targets = mine.part(slice(start, start + PART))
             images = [self.source.load(chunk) for chunk in batched(pairs, look_batch(self.network, self.member.device))]
-            parts.append(Part(images, Targets(send(tokens), lengths, send(skeleton), send(shares))))
+            parts.append(Part(pairs, images, self._targets(targets)))
         return parts
+
+    def _add_gradients(self, part: Part) -> Tensor:
+        with autocast(self.member.device, self.precision):
+            terms = self.objective(part)
+        (terms @ self.term_weights * self.member.size).backward()  # DDP takes the members' mean
+        return terms.detach()
 
     def learn(self, step: int, parts: list[Part]) -> Tensor:
         """This member's share of the loss terms. Dropout is seeded by the step, so it needs no saved state."""
-        torch.manual_seed(
-            int(np.random.SeedSequence([self.settings.seed, 2, step, self.member.rank]).generate_state(1)[0])
-        )
-        self.optimizer.zero_grad()
+        seeds = np.random.SeedSequence([self.settings.seed, 2, step, self.member.rank])
+        torch.manual_seed(int(seeds.generate_state(1)[0]))
+        self.optimizer.zero_grad(set_to_none=not self.replays)  # a replay adds to the tensors that it recorded
         total = torch.zeros_like(self.term_weights)
+        team = self.objective if isinstance(self.objective, DistributedDataParallel) else None
         for part in parts:
-            team = self.objective if isinstance(self.objective, DistributedDataParallel) else None
             with team.no_sync() if team and part is not parts[-1] else nullcontext():
-                with autocast(self.member.device, self.precision):
-                    terms = self.objective(part)
-                (terms @ self.term_weights * self.member.size).backward()  # DDP takes the members' mean
-            total += terms.detach()
+                total += self.add_gradients(part)
         self.optimizer.param_groups[0]["lr"] = self.settings.rate_at(step)
         self.optimizer.step()
         return total

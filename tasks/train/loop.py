@@ -15,15 +15,16 @@ from artifacts.jobs import Build
 from model.loss import TERMS
 from tasks.train.batches import Batches
 from tasks.train.journal import Journal, Progress, row_text
-from tasks.train.learner import Learner, Part, under
+from tasks.train.learner import Learner, under
+from tasks.train.objective import Part
 from tasks.train.validation import Validation
 
 LOG_EVERY = 10  # steps; the only times at which the host waits for the device
 
 
 class Training:
-    def __init__(self, learner: Learner, batches: Batches, validation: Validation, build: Build) -> None:
-        self.learner, self.batches, self.validation, self.build = learner, batches, validation, build
+    def __init__(self, learner: Learner, batches: Batches, validation: Validation, build: Build, stage: str) -> None:
+        self.learner, self.batches, self.validation, self.build, self.stage = learner, batches, validation, build, stage
         self.leads = learner.member.rank == 0
         self.progress = Progress()
         self.best: dict[str, Tensor] = {}
@@ -32,7 +33,7 @@ class Training:
             learner.restore(tensors)
             self.best = under("best", tensors)
             if self.leads:
-                print(f"train: carrying on from step {self.progress.step}", file=sys.stderr)
+                print(f"{self.stage}: carrying on from step {self.progress.step}", file=sys.stderr)
 
     def _load(self, step: int) -> tuple[int, list[Part]]:
         batch = self.batches.at(step)
@@ -44,11 +45,12 @@ class Training:
             torch.distributed.all_reduce(terms)
         weights_are_finite = torch.stack([weight.sum() for weight in self.learner.network.parameters()]).isfinite()
         if not (terms.isfinite().all() and weights_are_finite.all()):
-            raise R3NetError(f"The loss turned NaN or infinite by step {self.progress.step}. Lower --learning-rate.")
+            flag = "--learning-rate" if self.stage == "train" else "--cider-learning-rate"
+            raise R3NetError(f"The loss turned NaN or infinite by step {self.progress.step}. Lower {flag}.")
         row = {f"loss/{name}": value for name, value in zip(TERMS, terms.tolist(), strict=True)}
         return {"loss/total": float(terms @ self.learner.term_weights), **row}
 
-    def _validate(self) -> None:
+    def validate(self) -> None:
         progress, network = self.progress, self.learner.network
         cider, captions = self.validation(network, self.learner.source)
         if all(cider >= row["validation/CIDEr"] for row in progress.validations):  # a tie goes to the later step
@@ -68,7 +70,7 @@ class Training:
         loaded = self.learner.source.ahead(self._load, range(progress.step, settings.steps))
         recent, saved = [], time.monotonic()
         hidden = None if self.leads else True
-        with tqdm(loaded, "train", settings.steps, initial=progress.step, unit="step", disable=hidden) as bar:
+        with tqdm(loaded, self.stage, settings.steps, initial=progress.step, unit="step", disable=hidden) as bar:
             for pairs, parts in bar:
                 recent.append(self.learner.learn(progress.step, parts))
                 progress.step += 1
@@ -83,9 +85,9 @@ class Training:
                 journal.add(progress.losses[-1])
                 bar.set_postfix(loss=losses["loss/total"], refresh=False)
                 if validates:
-                    self._validate()
+                    self.validate()
                     journal.add(progress.validations[-1])
-                    bar.write(f"train: {row_text(progress.validations[-1])}", file=sys.stderr)
+                    bar.write(f"{self.stage}: {row_text(progress.validations[-1])}", file=sys.stderr)
                 if time.monotonic() - saved >= checkpoint_seconds:
                     self._checkpoint()
                     saved = time.monotonic()

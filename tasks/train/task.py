@@ -1,10 +1,12 @@
+from typing import ClassVar
+
 from tasks.shared.processes import torchrun_rank
 from tasks.stage import Stage
 
 
 class TrainStage(Stage):
     stage = "train"
-    needs = ("ingest", "features", "vocabulary")
+    needs: ClassVar[tuple[str, ...]] = ("ingest", "features", "vocabulary")
     uses_device = True
 
     def run(self) -> None:

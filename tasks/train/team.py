@@ -10,6 +10,7 @@ import torch
 import torch.distributed as distributed
 from torch.multiprocessing.spawn import ProcessExitedException, spawn
 
+from artifacts.cache import BUILD_SUFFIX, Cache
 from artifacts.errors import R3NetError, describe
 from artifacts.jobs import Build, Job
 from tasks.shared.devices import claim_device, share_cores
@@ -74,3 +75,9 @@ def run_in_team(work: Work, job: Job, build: Build) -> dict[str, object]:
     except ProcessExitedException as error:
         raise R3NetError(f"Training stopped: {error}." if reports.empty() else reports.get()) from None
     return dict(reports.get())
+
+
+def assist_team(work: Work, job: Job) -> None:
+    """Works as one of torchrun's further ranks, which only read the build folder."""
+    scratch = Cache(job.workdir).path(job.recipe).with_suffix(BUILD_SUFFIX)
+    run_in_team(work, job, Build(scratch / "out", scratch, {}))

@@ -1,0 +1,40 @@
+import pytest
+import torch
+
+from pipeline import Captioner
+from tests.support import Project, read
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+
+
+def on_gpu(learnt, folder, **flags):
+    return Project(folder, **learnt.flags | {"data_dir": learnt.data, "device": "cuda", "precision": "auto"} | flags)
+
+
+def test_it_learns_and_repeats_itself_when_deterministic(learnt, tmp_path):
+    first, second = (on_gpu(learnt, tmp_path / name, deterministic=True, cider_steps=3) for name in "ab")
+    first.run()
+    second.run()
+    assert first.results() == second.results()
+    assert read(first.out() / "captions.json") == read(learnt.out() / "captions.json")
+
+
+@pytest.mark.parametrize("variant", ["r3net_ssp", "r3net_plus"])
+@pytest.mark.parametrize("gigabytes", [0, 1])
+def test_replayed_steps_equal_launched_ones(learnt, tmp_path, monkeypatch, variant, gigabytes):
+    flags, losses = {"variant": variant, "feature_cache_gb": gigabytes, "steps": 10, "precision": "fp32"}, []
+    for graphs in (12, 0):
+        monkeypatch.setattr("tasks.train.replay.MOST_GRAPHS", graphs)
+        project = on_gpu(learnt, tmp_path / str(graphs), **flags)
+        project.run()
+        losses.append(read(project.entry("train") / "history.json")["losses"])
+    torch.testing.assert_close(*losses, rtol=1e-3, atol=1e-4)
+
+
+def test_a_model_from_a_gpu_says_the_same_on_a_cpu(learnt, tmp_path):
+    project = on_gpu(learnt, tmp_path)
+    project.run()
+    pairs = [(learnt.data / f"test{number}_a.png", learnt.data / f"test{number}_b.png") for number in range(10)]
+    for device in ("cpu", "cuda"):
+        said = Captioner.load(project.out() / "model", device=device).caption_pairs(pairs)
+        assert [caption.text for caption in said] == [row["caption"] for row in read(learnt.out() / "captions.json")]
