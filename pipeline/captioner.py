@@ -86,7 +86,7 @@ class Captioner:
     def __init__(self, bundle: Bundle, weights: Path, device: torch.device, decoding: DecodeSettings) -> None:
         self._bundle, self._decoding = bundle, decoding
         features = restore(FeatureSettings, bundle.backbone)
-        self.image_size = features.image_size
+        self.image_size = features.pixels
         self._extract = Extractor(features, weights, device)
         self._network = load_network(bundle, device)
 

@@ -25,11 +25,12 @@ from tasks.shared.devices import claim_device, device_notes, share_cores
 from tasks.shared.images import load_pixels
 from tasks.shared.prefetch import batched, prefetched
 
-COMPRESSED_SHARE = 0.6  # of float16; a little more than pretrained ResNets' features take
+RESNET_SHARE = 0.6  # of float16, a little more than their features take; DINOv2's have no zeros, and hardly shrink
 
 
 def check_space(workdir: str, settings: FeatureSettings, images: int) -> None:
-    needed, free = images * math.prod(settings.shape) * 2 * COMPRESSED_SHARE, shutil.disk_usage(workdir).free
+    share = RESNET_SHARE if settings.backbone.startswith("resnet") else 1
+    needed, free = images * math.prod(settings.shape) * 2 * share, shutil.disk_usage(workdir).free
     need = f"{images:,} images need about {tqdm.format_sizeof(needed, 'B')}"
     have = f"{tqdm.format_sizeof(free, 'B')} is free"
     if needed > free:
@@ -57,7 +58,7 @@ def shard_writer(job: Job, lane: int, total: int) -> Iterator[Callable[[list[str
         return loaded
 
     def load(image: str) -> np.ndarray:
-        return load_pixels(paths[image], settings.image_size, digest=image)
+        return load_pixels(paths[image], settings.pixels, digest=image)
 
     def write(images: list[str], build: Build) -> None:
         extract = extractor()

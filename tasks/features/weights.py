@@ -8,6 +8,7 @@ REPOSITORIES = {
     "resnet101": "timm/resnet101.tv_in1k",
     "resnet50": "timm/resnet50.a1_in1k",
     "resnet18": "timm/resnet18.a1_in1k",
+    "dinov2_small": "facebook/dinov2-small",
 }
 FILE = "model.safetensors"
 
