@@ -74,6 +74,10 @@ def publish_run(
         shutil.copytree(entries["report"].path, new, ignore=shutil.ignore_patterns(MANIFEST), dirs_exist_ok=True)
         shutil.copytree(entries["train"].path / TENSORBOARD, new / TENSORBOARD)
         shutil.copy(entries["train"].path / LOG, new)
+        if reinforced := entries.get("reinforce"):
+            shutil.copytree(reinforced.path / TENSORBOARD, new / TENSORBOARD / "reinforce")
+            with (new / LOG).open("a") as log:
+                log.write(f"\nFine-tuning on CIDEr\n{(reinforced.path / LOG).read_text()}")
         write_json(new / PROVENANCE, {"format": FORMAT, **provenance})
         write_json(new / RUN, {"format": FORMAT, "stages": stages, "settings": settings})
 

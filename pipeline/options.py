@@ -14,6 +14,7 @@ from pipeline.presets import default_preset, preset_values
 from tasks.decode.settings import DecodeSettings
 from tasks.features.settings import FeatureSettings
 from tasks.ingest.settings import DatasetName, DataSettings
+from tasks.reinforce.settings import ReinforceSettings
 from tasks.score.settings import ScoreSettings
 from tasks.train.settings import TrainSettings
 from tasks.vocabulary.settings import VocabularySettings
@@ -49,6 +50,7 @@ class Options:
     vocabulary: VocabularySettings
     model: ModelSettings
     train: TrainSettings
+    reinforce: ReinforceSettings
     decode: DecodeSettings
     score: ScoreSettings
     runtime: Runtime
@@ -68,7 +70,16 @@ class Options:
     @property
     def settings(self) -> dict[str, Any]:
         """All that can shape a result."""
-        parts = (self.data, self.features, self.vocabulary, self.model, self.train, self.decode, self.score)
+        parts = (
+            self.data,
+            self.features,
+            self.vocabulary,
+            self.model,
+            self.train,
+            self.reinforce,
+            self.decode,
+            self.score,
+        )
         return {name: value for part in parts for name, value in asdict(part).items()}
 
 

@@ -1,6 +1,6 @@
 """What each stage reads, and so its key. Planning imports neither torch nor spaCy, and writes nothing.
 
-ingest ─┬─ features ───┬─ train ── decode ── score ── report
+ingest ─┬─ features ───┬─ train ── (reinforce) ── decode ── score ── report
         └─ vocabulary ─┘
 """
 
@@ -25,6 +25,7 @@ from tasks.features.task import FeaturesStage
 from tasks.features.weights import downloaded_weights
 from tasks.ingest.scan import scan
 from tasks.ingest.task import IngestStage
+from tasks.reinforce.task import ReinforceStage
 from tasks.report.task import ReportStage
 from tasks.score.jars import obstacles, scorer_files, unavailable
 from tasks.score.task import ScoreStage
@@ -35,7 +36,16 @@ from tasks.vocabulary.task import VocabularyStage
 
 STAGES: dict[str, type[Stage]] = {
     task.stage: task
-    for task in (IngestStage, FeaturesStage, VocabularyStage, TrainStage, DecodeStage, ScoreStage, ReportStage)
+    for task in (
+        IngestStage,
+        FeaturesStage,
+        VocabularyStage,
+        TrainStage,
+        ReinforceStage,
+        DecodeStage,
+        ScoreStage,
+        ReportStage,
+    )
 }
 # As loaded, not as on disk later: a module that is already imported must not run under the key of its edited file.
 CODE = {name: code_digests(task.work_module()) for name, task in STAGES.items()}
@@ -70,8 +80,10 @@ class Plan:
     def __init__(self, options: Options, goal: str = "report") -> None:
         self.options, self.cache = options, Cache(options.workdir)
         self.steps: dict[str, Step] = {}
+        self.last_teacher = "reinforce" if options.reinforce.cider_steps else "train"
         for stage in stages_up_to(goal):
-            self.steps[stage] = self._step(stage, getattr(self, f"_{stage}")())
+            if stage != "reinforce" or options.reinforce.cider_steps:
+                self.steps[stage] = self._step(stage, getattr(self, f"_{stage}")())
 
     def _ingest(self) -> Reads:
         inputs = self.dataset.digests if self.dataset else {"data": Absent("data")}
@@ -88,19 +100,26 @@ class Plan:
         inputs["tagger"] = self._files([tagger / name for name in TAGGING_FILES]) if tagger else Absent("tagger")
         return Reads(asdict(self.options.vocabulary), inputs, {"tagger": tagger})
 
-    def _train(self) -> Reads:
-        inputs = self._data("train images", "train captions", "train unchanged", "val images", "val captions")
-        inputs |= {
+    def _lessons(self) -> dict[str, Any]:
+        return self._data("train images", "train captions", "train unchanged", "val images", "val captions") | {
             "backbone": self.backbone,
             "vocabulary": self._output("vocabulary", vocabulary.FILE, vocabulary.LABELS),
         }
+
+    def _train(self) -> Reads:
+        inputs = self._lessons()
         if self.first_model:
             inputs["first model"] = self._files([self.first_model / name for name in bundle.FILES])
         return Reads(asdict(self.options.model) | asdict(self.options.train), inputs, {"first model": self.first_model})
 
+    def _reinforce(self) -> Reads:
+        inputs = self._lessons() | {"model": self._output("train", *bundle.FILES)}
+        return Reads(asdict(self.options.train) | asdict(self.options.reinforce), inputs, {})
+
     def _decode(self) -> Reads:
-        inputs = self._data("test images") | {"backbone": self.backbone, "model": self._output("train", *bundle.FILES)}
-        return Reads(asdict(self.options.decode), inputs, {})
+        inputs = self._data("test images") | {"backbone": self.backbone}
+        inputs["model"] = self._output(self.last_teacher, *bundle.FILES)
+        return Reads(asdict(self.options.decode), inputs, {"model": self._folder(self.last_teacher)})
 
     def _score(self) -> Reads:
         asked = self.options.score.metrics
@@ -114,11 +133,15 @@ class Plan:
 
     def _report(self) -> Reads:
         inputs = {stage: self._output(stage) for stage in ("ingest", "vocabulary", "decode", "score")}
-        inputs["train"] = self._output("train", *bundle.FILES, history.FILE)
+        inputs |= {stage: self._output(stage, *bundle.FILES, history.FILE) for stage in ("train", self.last_teacher)}
         inputs["templates"] = self._files(files_in(ROOT / "tasks/report/templates"))
         own_weights = self.weights if self.options.run.weights else None
         settings = self.options.settings | {"own_weights": bool(own_weights), "fine_tuned": bool(self.first_model)}
-        return Reads(settings, inputs, {"data": self.options.data_dir, "weights": own_weights})
+        return Reads(
+            settings,
+            inputs,
+            {"data": self.options.data_dir, "weights": own_weights, "model": self._folder(self.last_teacher)},
+        )
 
     @cached_property
     def dataset(self) -> Dataset | None:
@@ -174,11 +197,17 @@ class Plan:
         entry = self.steps[stage].entry
         return entry.digests(*names or entry.manifest["outputs"]) if entry else Absent(stage)
 
+    def _folder(self, stage: str) -> Path:
+        return self.cache.path(self.steps[stage].job.recipe)
+
+    def _needs(self, stage: str) -> list[str]:
+        return [name for name in STAGES[stage].needs if name in self.steps]
+
     def _step(self, stage: str, reads: Reads) -> Step:
         absent = list(dict.fromkeys(value.what for value in reads.inputs.values() if isinstance(value, Absent)))
         inputs = {name: value for name, value in reads.inputs.items() if not isinstance(value, Absent)}
         recipe = Recipe(stage, json.loads(json.dumps(reads.settings)), inputs, CODE[stage])
-        sources = {name: self.cache.path(self.steps[name].job.recipe) for name in STAGES[stage].needs} | reads.sources
+        sources = {name: self._folder(name) for name in self._needs(stage)} | reads.sources
         paths = {name: str(path) for name, path in sources.items() if path}
         job = Job(recipe, str(self.options.workdir), paths, self.options.runtime)
         return Step(job, absent, None if absent else self.cache.find(recipe))
@@ -192,7 +221,7 @@ class Plan:
 
     @property
     def ready(self) -> list[str]:
-        return [stage for stage in self.pending if all(map(self.is_done, STAGES[stage].needs))]
+        return [stage for stage in self.pending if all(map(self.is_done, self._needs(stage)))]
 
     @property
     def entries(self) -> dict[str, Entry]:

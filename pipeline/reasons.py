@@ -28,7 +28,7 @@ def _last_manifest(plan: Plan, stage: str) -> Manifest | None:
     """That of the run with this name, else the stage's newest."""
     try:
         return dict(read_provenance(plan.options.run_dir)["stages"][stage])
-    except R3NetError:
+    except (R3NetError, KeyError):  # no such run, or one without this stage
         manifests = filter(None, map(read_manifest, plan.cache.root.glob(f"{stage}/*")))
         return max((m for m in manifests if "shard" not in m["inputs"]), key=lambda m: m["finished"], default=None)
 

@@ -17,7 +17,7 @@ from tasks.shared.inference import changes, load_network
 
 @torch.no_grad()
 def build(job: Job, build: Build) -> None:
-    device, bundle = claim_device(job.runtime.device), read_bundle(job.source("train"))
+    device, bundle = claim_device(job.runtime.device), read_bundle(job.source("model"))
     network = load_network(bundle, device)
     dataset = read_pairs(job.source("ingest"))
     pairs = dataset.image_digests(dataset.split("test"))

@@ -3,5 +3,5 @@ from tasks.stage import Stage
 
 class DecodeStage(Stage):
     stage = "decode"
-    needs = ("ingest", "features", "train")
+    needs = ("ingest", "features", "train", "reinforce")
     uses_device = True

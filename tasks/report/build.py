@@ -18,14 +18,15 @@ from tasks.report.pages import render
 from tasks.report.published import published_scores
 
 
-def _include_backbone(weights: Path, digest: str, folder: Path) -> None:
+def _include_backbone(weights: Path, backbone: str, digest: str, folder: Path) -> None:
     """Weights from a local file can't be fetched again, so the model folder carries the layers that it uses."""
     from safetensors.torch import save
 
     from model.backbone import used_weights
     from tasks.shared.weight_files import read_weights
 
-    tensors = {name: value.contiguous() for name, value in used_weights(read_weights(weights)).items()}
+    tensors = used_weights(read_weights(weights)) if backbone.startswith("resnet") else read_weights(weights)
+    tensors = {name: value.contiguous() for name, value in tensors.items()}
     if digest_file(weights) != digest:
         raise R3NetError(f"{weights} changed during this run. Repeat the command.")
     bundle.write_backbone(folder, save(tensors), digest)
@@ -42,6 +43,7 @@ def build(job: Job, build: Build) -> None:
         "scores": results,
         "groups": scores.groups_of(results),
         "history": history,
+        "reinforced": read_history(job.source("reinforce")) if "reinforce" in job.sources else None,
         "vocabulary": read_statistics(job.source("vocabulary")),
         "backbone": backbone,
     }
@@ -60,8 +62,8 @@ def build(job: Job, build: Build) -> None:
     model = build.out / MODEL
     model.mkdir()
     for name in bundle.FILES:
-        shutil.copy(job.source("train") / name, model)
+        shutil.copy(job.source("model") / name, model)
     bundle.write_run_settings(model, settings)
     (model / bundle.CARD).write_text(render("card.md", **facts), encoding="utf-8")
     if settings["own_weights"]:
-        _include_backbone(job.source("weights"), backbone["weights"], model)
+        _include_backbone(job.source("weights"), backbone["backbone"], backbone["weights"], model)

@@ -3,4 +3,4 @@ from tasks.stage import Stage
 
 class ReportStage(Stage):
     stage = "report"
-    needs = ("ingest", "vocabulary", "train", "decode", "score")
+    needs = ("ingest", "vocabulary", "train", "reinforce", "decode", "score")

@@ -1,0 +1,1 @@
+"""Fine-tunes the trained model on CIDEr, by self-critical sequence training."""

@@ -1,0 +1,56 @@
+"""Self-critical sequence training (Rennie et al., 2017), with the other samples' mean as the baseline (Luo, 2020)."""
+
+from collections import defaultdict
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from model.loss import Targets, loss_terms
+from model.network import Change, R3Net
+from model.search import sampled
+from model.settings import END, PAD, START
+from tasks.reinforce.reward import Cider, Words
+from tasks.shared.feature_source import DigestPair
+from tasks.shared.prefetch import batched
+from tasks.shared.tokenizer import tokenize
+from tasks.train.batches import Batches
+from tasks.train.objective import Objective, Part
+
+SAMPLES = 5  # captions drawn for each pair
+
+
+class SelfCritical(Objective):
+    """The caption loss of the model's own samples, each times its lead in CIDEr. The other terms stay as they are."""
+
+    waits_for_device = True
+
+    def __init__(self, network: R3Net, batches: Batches, words: list[str]) -> None:
+        super().__init__(network)
+        self.words, self.steps = words, batches.settings.max_words + 1
+        self.captions: dict[DigestPair, list[str]] = defaultdict(list)
+        for pair, captions in zip(batches.images, batches.captions, strict=True):
+            self.captions[pair] += captions
+        self.cider = Cider(map(self._references, self.captions))
+
+    def _references(self, pair: DigestPair) -> list[Words]:
+        """The end counts as a word, or it would pay to stop in mid-phrase."""
+        return [(*words, self.words[END]) for words in map(tokenize, self.captions[pair]) if words]
+
+    def leads(self, tokens: Tensor, pairs: list[DigestPair]) -> Tensor:
+        """(pairs × samples,): each sample's CIDEr less the mean of its pair's other samples."""
+        captions = (tuple(self.words[token] for token in row if token != PAD) for row in tokens.tolist())
+        groups = zip(batched(captions, SAMPLES), pairs, strict=True)
+        rewards = torch.tensor([self.cider(group, self._references(pair)) for group, pair in groups])
+        return ((rewards - rewards.mean(1, keepdim=True)) * SAMPLES / (SAMPLES - 1)).flatten().to(tokens.device)
+
+    def forward(self, part: Part) -> Tensor:
+        change = Change(*(tensor.repeat_interleave(SAMPLES, 0) for tensor in self.see(part)))
+        # Autocast would keep this pass's casts of the weights, which have no gradient, for the next.
+        with torch.no_grad(), torch.autocast(change.views.device.type, enabled=False):
+            tokens = sampled(self.network.decode, Change(*(tensor.float() for tensor in change)), self.steps).tokens
+        skeleton, shares = (rows.repeat_interleave(SAMPLES, 0) for rows in (part.targets.skeleton, part.targets.shares))
+        shares[:, 0] *= self.leads(tokens, part.digests)
+        lengths = (tokens != PAD).sum(1).clamp(min=1).cpu()  # weights that have turned NaN write only padding
+        targets = Targets(F.pad(tokens, (1, 0), value=START), lengths, skeleton, shares / SAMPLES)
+        return loss_terms(self.network.decode, change, targets)

@@ -1,0 +1,6 @@
+from tasks.train.task import TrainStage
+
+
+class ReinforceStage(TrainStage):
+    stage = "reinforce"
+    needs = (*TrainStage.needs, "train")

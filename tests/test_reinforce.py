@@ -1,0 +1,60 @@
+import random
+
+import pytest
+import torch
+
+from model.search import sampled
+from model.settings import END
+from tasks.reinforce.reward import Cider
+from tasks.shared.cider import cider_by_pair
+from tests.support import read
+from tests.test_model import opinionated, teacher_forced
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_reward_is_pycocoevalcaps_cider(seed):
+    rng = random.Random(seed)
+
+    def say():
+        return ("the", *rng.choices("abcde", k=rng.randint(0, 9)))[: rng.choice([0, 20, 20, 20])]
+
+    captions, references = [say() for _ in range(30)], [[say(), say(), ("the",)] for _ in range(30)]
+    cider = Cider(references)
+    ours = [100 * cider([caption], group)[0] for caption, group in zip(captions, references, strict=True)]
+    theirs = cider_by_pair(list(map(" ".join, captions)), [list(map(" ".join, group)) for group in references])
+    assert max(ours) > 50
+    assert ours == pytest.approx(theirs)
+
+
+@torch.no_grad()
+def test_samples_follow_the_models_probabilities():
+    network, change = opinionated(1)
+    many = type(change)(*(tensor[[0] * 5000] for tensor in change))
+    shares = torch.bincount(sampled(network.decode, many, 1).tokens[:, 0], minlength=7) / 5000
+    expected = teacher_forced(network, change, torch.full((4, 1), 2))[0][0, 0, END:].softmax(0)
+    assert shares.tolist() == pytest.approx([0] * END + expected.tolist(), abs=0.025)
+
+
+def test_it_reuses_the_trained_model_and_is_cached(project, r3net):
+    before = project.results()
+    assert "reinforce will run" in " ".join(r3net("status", *project.arguments(cider_steps=2)).split())
+    assert project.run(cider_steps=2) - {"decode", "score"} == {"reinforce"}
+    assert "fine-tuning on CIDEr" in (project.out() / "model/README.md").read_text()
+    assert project.run(cider_steps=2, beam_size=2) - {"score"} == {"decode"}
+    assert project.run(cider_steps=2, cider_learning_rate=0.01) - {"decode", "score"} == {"reinforce"}
+    assert project.run(cider_steps=0) == set()
+    assert project.results() == before
+    assert "Lower --cider-learning-rate" in project.error(cider_steps=20, cider_learning_rate=1e18)
+
+
+def test_it_raises_the_cider_of_a_half_trained_model(learnt, tmp_path):
+    project = learnt.copy(tmp_path)
+    project.run(name="half", steps=15)
+    project.run(steps=15, cider_steps=60, cider_learning_rate=0.002)
+    half, tuned = (read(project.out(name) / "scores.json")["all"]["CIDEr"] for name in ("half", "run"))
+    assert tuned > half + 50
+    history = read(project.entry("reinforce") / "history.json")
+    assert history["validations"][0]["step"] == 0
+    assert (project.out() / "model/model.safetensors").read_bytes() == (
+        project.entry("reinforce") / "model.safetensors"
+    ).read_bytes()
