@@ -90,3 +90,8 @@ def read_run(folder: Path) -> dict[str, Any]:
 
 def read_provenance(folder: Path) -> dict[str, Any]:
     return read_versioned(folder / PROVENANCE, FORMAT)
+
+
+def setting(value: Any) -> str:
+    """A stored setting, as it is typed."""
+    return ",".join(map(str, value)) if isinstance(value, list) else "–" if value is None else str(value)

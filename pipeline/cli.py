@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from artifacts.errors import R3NetError, describe, suggestion
-from pipeline.flags import dashed
+from pipeline.flags import check_known, dashed
 from pipeline.options import FLAGS
 from pipeline.tables import never_fail_to_print
 
@@ -97,9 +97,7 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
         raise R3NetError(f"{arguments[0]} is not a command. {suggestion(arguments[0], commands)}")
     if command := commands.get(arguments[0] if arguments else ""):
         known = list(command._option_string_actions)
-        for flag in (argument.partition("=")[0] for argument in arguments if argument.startswith("--")):
-            if not any(name.startswith(flag) for name in known):
-                raise R3NetError(f"{flag} is not a flag of `{command.prog}`. {suggestion(flag, known)}")
+        check_known(list(arguments), f"`{command.prog}`", known, known)
         return command.parse_intermixed_args(arguments[1:], argparse.Namespace(command=arguments[0]))
     return parser.parse_args(arguments or ["--help"])
 

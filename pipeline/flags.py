@@ -69,3 +69,10 @@ def flags_of(*kinds: type) -> dict[str, Flag]:
             choices = f" Values: {', '.join(get_args(item))}." if get_origin(item) is Literal else ""
             flags[field.name] = Flag(field.name, field.type, texts[field.name] + choices)
     return flags
+
+
+def check_known(arguments: list[str], command: str, known: list[str], offered: list[str]) -> None:
+    """argparse answers an unknown flag with its whole usage text. It accepts the start of a known one."""
+    for flag in (argument.partition("=")[0] for argument in arguments if argument.startswith("--")):
+        if not any(name.startswith(flag) for name in known):
+            raise R3NetError(f"{flag} is not a flag of {command}. {suggestion(flag, offered)}")

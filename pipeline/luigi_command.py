@@ -11,8 +11,8 @@ from luigi.configuration import get_config
 from luigi.task_register import Register
 from luigi.worker import TaskProcess
 
-from artifacts.errors import R3NetError, describe, suggestion
-from pipeline.flags import dashed
+from artifacts.errors import R3NetError, describe
+from pipeline.flags import check_known, dashed
 from pipeline.tables import never_fail_to_print
 from tasks.shared.processes import exit_with_parent
 
@@ -54,12 +54,9 @@ def worker_context(process: TaskProcess) -> Iterator[None]:
 
 
 def _check_flags(goal: str, flags: list[str]) -> None:
-    """Luigi answers an unknown flag with its whole usage text."""
     everywhere = [dashed(name if bare else f"{task}_{name}") for task, bare, name, _ in Register.get_all_params()]
     own = [dashed(name) for name, _ in Register.get_task_cls(goal).get_params()]
-    for flag in flags:
-        if not any(known.startswith(flag) for known in own + everywhere):
-            sys.exit(f"ERROR: {flag} is not a flag of {goal}. {suggestion(flag, [*own, '--workers'])}")
+    check_known(flags, goal, own + everywhere, [*own, "--workers"])
 
 
 def _set_defaults(flags: list[str]) -> None:

@@ -5,9 +5,8 @@ from typing import Any
 from artifacts.cache import BUILD_SUFFIX, read_manifest
 from artifacts.errors import R3NetError
 from artifacts.pairs import read_pairs
-from artifacts.runs import read_provenance
+from artifacts.runs import read_provenance, setting
 from pipeline.plan import STAGES, Plan
-from pipeline.tables import setting
 from tasks.ingest.scan import UNREADABLE
 
 Manifest = dict[str, Any]

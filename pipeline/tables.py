@@ -40,7 +40,3 @@ def score_table(groups: dict[str, dict[str, Any]], columns: Sequence[str], decim
         [name, str(group["pairs"]), *(number(group[c], decimals) for c in columns)] for name, group in groups.items()
     ]
     return f"{aligned([['', 'pairs', *columns], *rows])}\n{SCALE}"
-
-
-def setting(value: Any) -> str:
-    return ",".join(map(str, value)) if isinstance(value, list) else "–" if value is None else str(value)

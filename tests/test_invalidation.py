@@ -170,10 +170,11 @@ def test_a_comment_runs_nothing_and_a_statement_runs_its_stage(project, code):
     ("file", "stages"),
     [
         ("model/backbone.py", {"features", "report"}),
-        ("model/localizer.py", {"train", "decode"}),
-        ("model/loss.py", {"train"}),
+        ("model/localizer.py", {"train", "reinforce", "decode"}),
+        ("model/loss.py", {"train", "reinforce"}),
+        ("tasks/reinforce/reward.py", {"reinforce"}),
         ("model/beam.py", {"decode"}),
-        ("tasks/shared/tokenizer.py", {"vocabulary", "train", "score"}),
+        ("tasks/shared/tokenizer.py", {"vocabulary", "train", "reinforce", "score"}),
         ("tasks/ingest/datasets/custom.py", {"ingest"}),
         ("tasks/score/meteor.py", {"score"}),
         ("pipeline/presets.py", set()),
@@ -191,7 +192,8 @@ def test_code_edited_during_a_run_is_not_cached_under_the_old_key(project, code,
 
 
 def test_every_flag_is_in_a_key_or_declared_not_to_matter(finished):
-    options = resolve({"dataset": "custom", "data_dir": str(finished.data), "workdir": str(finished.workdir)})
+    places = {"data_dir": str(finished.data), "workdir": str(finished.workdir)}
+    options = resolve({"dataset": "custom", "cider_steps": "1", **places})
     steps = Plan(options, "score").steps.values()
     keyed = {name for step in steps for name in step.job.recipe.settings}
     assert keyed == FLAGS.keys() - {field.name for kind in (RunSettings, Runtime) for field in fields(kind)}

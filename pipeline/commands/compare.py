@@ -4,10 +4,10 @@ from pathlib import Path
 import numpy as np
 
 from artifacts.errors import R3NetError, suggestion
-from artifacts.runs import RUN, read_provenance, read_run
+from artifacts.runs import RUN, read_provenance, read_run, setting
 from artifacts.scores import HEADLINE, read_pair_scores, read_scores
 from pipeline.options import workdir_from
-from pipeline.tables import aligned, score_table, setting
+from pipeline.tables import aligned, score_table
 from tasks.score.statistics import bootstrap_interval
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import jinja2
 
+from artifacts.runs import setting
 from artifacts.scores import HEADLINE
 
 TEMPLATES = Path(__file__).with_name("templates")
@@ -27,5 +28,5 @@ def render(template: str, **facts: Any) -> str:
         lstrip_blocks=True,
     )
     environment.filters["score"] = lambda value: "–" if value is None else f"{value:.1f}"
-    environment.filters["setting"] = lambda value: ",".join(map(str, value)) if isinstance(value, list) else value
+    environment.filters["setting"] = setting
     return environment.get_template(template).render(columns=HEADLINE, check_names=CHECKS, **facts)

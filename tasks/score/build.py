@@ -12,7 +12,6 @@ from tasks.score.diagnostics import diagnostics, judge_pairs
 from tasks.score.jars import java_version
 from tasks.score.metrics import IN_JAVA, as_scores, groups_by_type, score_groups
 from tasks.score.statistics import bootstrap_interval
-from tasks.shared.cider import cider_by_pair
 
 
 def build(job: Job, build: Build) -> None:
@@ -24,7 +23,7 @@ def build(job: Job, build: Build) -> None:
     groups = groups_by_type([pair.type for pair in pairs]) | {"blind": list(range(count, 2 * count))}
     corpus = Corpus.of(predictions.captions + [blind] * count, [pair.captions for pair in pairs] * 2, groups)
     scores = score_groups(corpus, metrics)
-    cider = cider_by_pair(*corpus.group("all"))
+    cider = corpus.pair_ciders
     verdicts = judge_pairs(pairs, predictions)
     checks = {
         "cider_interval": bootstrap_interval(cider) if "cider" in metrics else None,

@@ -5,6 +5,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
 
+import numpy as np
+
+from tasks.shared.cider import cider_by_pair
 from tasks.shared.tokenizer import normalise
 
 Item = tuple[str, tuple[str, ...]]  # a caption and its references
@@ -35,6 +38,11 @@ class Corpus:
         """× 100, from one value per distinct item."""
         by_row = self.by_row(values)
         return {name: [100 * sum(by_row[row] for row in rows) / len(rows)] for name, rows in self.groups.items()}
+
+    @cached_property
+    def pair_ciders(self) -> np.ndarray:
+        """Each pair's CIDEr within the group "all"."""
+        return cider_by_pair(*self.group("all"))
 
     def group(self, name: str) -> tuple[list[str], list[list[str]]]:
         items = [self.items[row] for row in self.groups[name]]

@@ -34,7 +34,10 @@ def rouge(corpus: Corpus) -> dict[str, list[float]]:
 
 def cider(corpus: Corpus) -> dict[str, list[float]]:
     """Word weights come from the references being scored, so each group is a corpus of its own."""
-    return {name: [float(cider_by_pair(*corpus.group(name)).mean())] for name in corpus.groups}
+    by_pair = {
+        name: corpus.pair_ciders if name == "all" else cider_by_pair(*corpus.group(name)) for name in corpus.groups
+    }
+    return {name: [float(scores.mean())] for name, scores in by_pair.items()}
 
 
 IN_PYTHON = {"bleu": bleu, "rouge": rouge, "cider": cider}
@@ -43,9 +46,8 @@ IN_JAVA = {"meteor": meteor, "spice": spice}
 
 def score_groups(corpus: Corpus, metrics: Sequence[str]) -> dict[str, dict[str, Any]]:
     """Group → column → score. A metric that is not among `metrics` is None."""
-    with ThreadPoolExecutor(
-        1
-    ) as beside:  # Python scores while Java does; a JVM stays on the thread that Ctrl-C reaches
+    # Python scores while Java does. A JVM stays on the thread that Ctrl-C reaches.
+    with ThreadPoolExecutor(1) as beside:
         futures = {metric: beside.submit(score, corpus) for metric, score in IN_PYTHON.items() if metric in metrics}
         results = {metric: score(corpus) for metric, score in IN_JAVA.items() if metric in metrics}
         results |= {metric: future.result() for metric, future in futures.items()}
