@@ -18,12 +18,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         prog="python -m benchmarks", description="Times each stage beside its plain baseline."
     )
-    parser.add_argument("rows", nargs="*", help=f"Some of {', '.join(ROWS)}. Default: all.")
+    parser.add_argument("rows", nargs="*", help=f"Some of {', '.join(ROWS)}. Default: all, but resident only on a GPU.")
     parser.add_argument("--device", default="auto")
     parser.add_argument("--precision", default="auto", choices=["auto", "fp32", "bf16"])
     parser.add_argument(
         "--resnet50", type=Path, help="A local file of pretrained ResNet-50 weights. Default: the hub's."
     )
+    parser.add_argument("--cuda-graphs", action="store_true")
     arguments = parser.parse_args()
     if unknown := set(arguments.rows) - ROWS.keys():
         parser.error(f"no such row: {', '.join(unknown)}")
@@ -33,8 +34,8 @@ def main() -> None:
     peak = matrix_product_rate(device, precision)
     print(f"torch {torch.__version__}, {device_notes(device, precision)}, matrix product {peak / 1e9:,.0f} GFLOP/s")
     with tempfile.TemporaryDirectory() as folder:
-        material = Material(Path(folder), device, precision, arguments.resnet50)
-        for name in arguments.rows or ROWS:
+        material = Material(Path(folder), device, precision, arguments.resnet50, arguments.cuda_graphs)
+        for name in arguments.rows or [row for row in ROWS if row != "resident" or device.type == "cuda"]:
             result = ROWS[name](material)
             share = f"{result.ours * result.flops / peak:.0%} of the matrix-product rate" if result.flops else ""
             rates = f"plain {result.plain:8,.1f}  r3net {result.ours:8,.1f} {result.unit}/s"

@@ -49,6 +49,7 @@ class Material:
     device: torch.device
     precision: str  # of our path; the baseline is float32
     resnet50: Path | None
+    graphs: bool = False
 
     @property
     def scale(self) -> int:

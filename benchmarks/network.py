@@ -1,7 +1,6 @@
 """Training and decoding, with features read from the disk."""
 
-from dataclasses import replace
-from itertools import count
+from itertools import count, islice
 
 import torch
 
@@ -29,7 +28,7 @@ def training(material: Material, resident: bool = False) -> Result:
     settings = TrainSettings(material.precision, batch_size=SCENES, max_words=STEPS - 1)  # type: ignore[arg-type]
     labels = [" ".join(pair.captions).split() for pair in material.dataset.pairs]
     batches, device = Batches(material.dataset, VOCABULARY, labels, settings), material.device
-    model, plain_steps = PlainModel(material.network()), count()
+    model, plain_steps, our_steps = PlainModel(material.network()), count(), count()
     optimizer = torch.optim.Adam(model.net.parameters())
 
     def plain() -> None:
@@ -49,20 +48,20 @@ def training(material: Material, resident: bool = False) -> Result:
     source = FeatureSource(material.store, device)
     if resident:
         source.keep_if_they_fit(material.store.places, None)
-    counted = Learner(Objective(material.network()), source, replace(settings, deterministic=True), Member(device))
+    counted = Learner(Objective(material.network()), source, settings, Member(device))
     flops = count_flops(lambda: counted.learn(0, counted.load(batches.at(0)))) / (2 * SCENES)  # unpadded, unreplayed
-    learner = Learner(Objective(material.network()), source, settings, Member(device))
-    steps, waits = 2 * material.scale**2, []
+    learner = Learner(Objective(material.network()), source, settings, Member(device), material.graphs)
+    steps, waits = material.scale**2, []
 
     def ours() -> None:
         """All loading falls inside the timing, and the first batch's is waited for."""
         busy = BusyClock(device)
-        for step, parts in enumerate(source.ahead(lambda at: learner.load(batches.at(at)), range(steps))):
+        for step, parts in enumerate(source.ahead(lambda at: learner.load(batches.at(at)), islice(our_steps, steps))):
             with busy:
                 learner.learn(step, parts)
         waits.append(busy.idle_share())
 
-    times = race(plain, ours, rounds=3)
+    times = race(plain, ours, in_a_row=3)  # a turn's first step pays to get its memory back from the other
     rates = (2 * SCENES * done / time for done, time in zip((material.scale, steps), times, strict=True))
     return Result("pairs", next(rates), next(rates), flops, f"waits for data {waits[-1]:.0%} of the time")
 

@@ -50,9 +50,11 @@ class BusyClock:
         return float(sum(spans[::2]) / sum(spans))
 
 
-def race(plain: Callable[[], object], ours: Callable[[], object], rounds: int = ROUNDS) -> tuple[float, float]:
+def race(
+    plain: Callable[[], object], ours: Callable[[], object], rounds: int = ROUNDS, in_a_row: int = 1
+) -> tuple[float, float]:
     """Each one's best time. They take turns, so that a machine's slow spell hits both."""
-    times = [(seconds(plain), seconds(ours)) for _ in range(rounds)]
+    times = [[min(seconds(work) for _ in range(in_a_row)) for work in (plain, ours)] for _ in range(rounds)]
     return min(time for time, _ in times), min(time for _, time in times)
 
 

@@ -7,8 +7,6 @@ from torch import Tensor, nn
 from model.dropout import Dropout
 from model.settings import DataShape, ModelSettings
 
-DEVIATION_FLOOR = 0.1  # of the channels' mean, so that one that hardly fires is not blown up
-
 
 def cell_coordinates(rows: int, columns: int) -> Tensor:
     """(cells, 2): 2j/W − 1, then 2i/H − 1, for the cell at row i and column j."""
@@ -20,27 +18,16 @@ class Projection(nn.Linear):
     """† X = ReLU(W [features; coordinates] + b)."""
 
     coordinates: Tensor
-    mean: Tensor | None
-    deviation: Tensor
 
     def __init__(self, settings: ModelSettings, shape: DataShape) -> None:
         super().__init__(shape.channels + 2, settings.width)
         self.register_buffer("coordinates", cell_coordinates(shape.rows, shape.columns), persistent=False)
-        self.register_buffer("mean", torch.zeros(shape.channels) if settings.is_plus else None)
-        self.register_buffer("deviation", torch.ones(shape.channels) if settings.is_plus else None)
-
-    def calibrate(self, cells: Tensor) -> None:
-        """`r3net_plus` standardises each channel. Raw ones are all positive, which makes for a slow descent."""
-        deviation, self.mean = torch.std_mean(cells.float(), dim=(0, 1))
-        self.deviation = deviation + DEVIATION_FLOOR * deviation.mean() + 1e-6
+        self.drop = Dropout(settings.feature_dropout)
 
     def forward(self, cells: Tensor) -> Tensor:
         """(images, cells, channels) → (images, cells, width). The coordinates' part is the same for every image."""
-        weight, position = self.weight[:, :-2], F.linear(self.coordinates, self.weight[:, -2:], self.bias)
-        if self.mean is not None:  # folded into the weights, which are far fewer than the features
-            weight = weight / self.deviation
-            position = position - (weight * self.mean).sum(1)
-        projected = F.linear(cells.flatten(0, 1).float(), weight)
+        position = F.linear(self.coordinates, self.weight[:, -2:], self.bias)
+        projected = F.linear(self.drop(cells.flatten(0, 1).float()), self.weight[:, :-2])
         return (projected.unflatten(0, cells.shape[:2]) + position).relu_()
 
 

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
+from model.comparison import Comparison
 from model.decoder import Decoder
 from model.encoder import Projection, RelationEmbedding
 from model.localizer import Localizer
-from model.novelty import NoveltyPrior
 from model.reconstruction import Reconstruction
 from model.settings import DataShape, ModelSettings
 from model.skeleton import SkeletonPredictor, mean_over_cells
@@ -45,23 +46,29 @@ class R3Net(nn.Module):
         self.reconstruct = Reconstruction(settings) if settings.has_reconstruction else None
         self.localize = Localizer(settings)
         self.skeleton = SkeletonPredictor(settings, shape) if settings.has_skeleton else None
-        self.novelty = NoveltyPrior(shape) if settings.is_plus else None
+        self.compare = Comparison(settings, shape) if settings.is_plus else None
         self.decode = Decoder(settings, shape)
 
-    def calibrate(self, pairs: ImagePairs) -> None:
-        """Before training from nothing, `r3net_plus` takes the features' statistics from some training pairs."""
-        assert self.novelty
-        self.project.calibrate(pairs.cells)
-        self.novelty.calibrate(self.novelty.distances(*pairs))
-
-    def forward(self, pairs: ImagePairs) -> Change:
+    def _encode(self, pairs: ImagePairs) -> tuple[Tensor, Tensor]:
         encoded = self.relation(self.project(pairs.cells))
-        before, after = encoded.index_select(0, pairs.before), encoded.index_select(0, pairs.after)
+        return encoded.index_select(0, pairs.before), encoded.index_select(0, pairs.after)
+
+    def _paper(self, pairs: ImagePairs) -> Change:
+        before, after = self._encode(pairs)
         difference = self.reconstruct(before, after) if self.reconstruct else after - before
-        views, attention = self.localize(before, after, difference, self.novelty(*pairs) if self.novelty else 0.0)
+        views, attention = self.localize(before, after, difference, 0.0)
         if self.skeleton:
-            # In r3net_plus the skeleton loss teaches the localized views their words, with no LSTM in between.
-            summary = views.flatten(1) if self.settings.is_plus else mean_over_cells(before, after, difference)
-            return Change(views, attention, *self.skeleton(summary))
+            return Change(views, attention, *self.skeleton(mean_over_cells(before, after, difference)))
         nothing = views.new_zeros(len(views), 0)
         return Change(views, attention, nothing, nothing)
+
+    def forward(self, pairs: ImagePairs) -> Change:
+        if not (self.compare and self.reconstruct and self.skeleton):
+            return self._paper(pairs)
+        cells, warps, prior, contrast = self.compare(*pairs)
+        before, after = (warp @ x for warp, x in zip(warps, self._encode(pairs._replace(cells=cells)), strict=True))
+        views, halfway = self.localize(before, after, self.reconstruct(before, after), prior)
+        views = views + F.pad(contrast[:, None], (0, 0, 1, 1))
+        attention = torch.cat([halfway[:, :1] @ warps.after.mT, halfway[:, 1:] @ warps.before.mT], 1)
+        # The skeleton loss teaches the localized views their words, with no LSTM in between.
+        return Change(views, attention, *self.skeleton(views.flatten(1)))

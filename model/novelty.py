@@ -1,7 +1,6 @@
-"""The novelty prior of `r3net_plus`, which is not in the paper.
+"""The novelty prior: where one image has something that the other lacks.
 
-The frozen features already tell where an image has something that the other lacks. Told so, the
-localizer need not find the changed object by trial, which takes R3Net most of its training.
+Told so, the localizer need not find the changed object by trial, which takes R3Net most of its training.
 """
 
 import torch
@@ -9,8 +8,7 @@ from torch import Tensor, nn
 
 from model.settings import DataShape
 
-REACH = 2.5  # cells within which a match excuses a difference, as after a small camera movement
-FIRST_GAIN = 4.0
+FIRST_GAIN = 2.0
 QUANTILE = 0.95
 
 
@@ -21,24 +19,30 @@ class NoveltyPrior(nn.Module):
     def __init__(self, shape: DataShape) -> None:
         super().__init__()
         places = torch.cartesian_prod(torch.arange(shape.rows), torch.arange(shape.columns))
-        too_far = (places[:, None] - places).square().sum(-1) > REACH**2
+        too_far = (places[:, None] - places).abs().sum(-1) > 1
         self.register_buffer("too_far", torch.where(too_far, torch.inf, 0.0), persistent=False)
-        self.register_buffer("typical", torch.ones(()))
-        self.gain = nn.Parameter(torch.tensor(FIRST_GAIN))
+        self.register_buffer("typical", torch.ones(2))
+        self.gains = nn.Parameter(torch.full((2,), FIRST_GAIN))
 
-    def distances(self, cells: Tensor, before: Tensor, after: Tensor) -> Tensor:
-        """(pairs, 2, cells): from each cell's features to the nearest ones of the other image, within `REACH`."""
-        with torch.autocast(cells.device.type, enabled=False):  # small differences of large sums need float32
-            features = cells.mT.float().contiguous()
-            lengths = features.square().sum(1)
-            known = self.too_far + lengths[before, :, None] + lengths[after, None, :]
-            squared = known.baddbmm_(features.index_select(0, before).mT, features.index_select(0, after), alpha=-2)
-            return torch.stack([squared.amin(2), squared.amin(1)], 1).clamp_(min=0).sqrt_()
+    def distances(self, before: Tensor, after: Tensor) -> Tensor:
+        """(pairs, 2 images, cells, 2): to the other image's nearest features within one cell, and to the same cell's.
 
-    def calibrate(self, distances: Tensor) -> None:
-        """From the `distances` of some training pairs. The floor serves pairs that are mostly identical."""
-        self.typical.copy_(distances.quantile(QUANTILE, dim=-1).mean().clamp(min=float(distances.max()) / 10 + 1e-6))
+        The first excuses parallax, and tells which image has the new thing. The second sees a small move.
+        """
+        known = self.too_far + before.square().sum(-1)[:, :, None] + after.square().sum(-1)[:, None]
+        squared = known.baddbmm_(before, after.mT, alpha=-2)
+        nearest = torch.stack([squared.amin(2), squared.amin(1)], 1)
+        same = squared.diagonal(dim1=1, dim2=2)[:, None].expand_as(nearest)
+        return torch.stack([nearest, same], -1).clamp_(min=0).sqrt_()
 
-    def forward(self, cells: Tensor, before: Tensor, after: Tensor) -> Tensor:
+    def calibrate(self, before: Tensor, after: Tensor) -> None:
+        """The floor serves pairs that are mostly identical."""
+        distances = self.distances(before, after)
+        self.typical.copy_(distances.quantile(QUANTILE, dim=2).mean((0, 1)).maximum(distances.max() / 10 + 1e-2))
+
+    def relative(self, before: Tensor, after: Tensor) -> Tensor:
+        return self.distances(before, after) / self.typical
+
+    def forward(self, relative: Tensor) -> Tensor:
         """What to add to the localizer's logits."""
-        return self.gain * (self.distances(cells, before, after) / self.typical - 1)
+        return ((relative - 1) * self.gains).sum(-1)

@@ -24,4 +24,7 @@ class Reconstruction(nn.Module):
         # Eq. 5–7: what is left of each image once it is rebuilt from the other
         rest_before = torch.addcmul(before, (common + apart).sigmoid_(), after, value=-1)
         rest_after = torch.addcmul(after, (common - apart).sigmoid_(), before, value=-1)
-        return self.drop(self.merge(torch.cat([rest_before, rest_after], -1)).relu())  # Eq. 8
+        # Eq. 8, without joining the two first
+        from_before, from_after = self.merge.weight.chunk(2, dim=1)
+        merged = F.linear(rest_before.flatten(0, 1), from_before, self.merge.bias)
+        return self.drop(merged.addmm(rest_after.flatten(0, 1), from_after.T).relu_().view_as(before))

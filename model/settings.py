@@ -6,6 +6,7 @@ from typing import Literal
 Variant = Literal["baseline", "rrm", "r3net", "r3net_ssp", "r3net_plus"]
 PAD, UNKNOWN, START, END = range(4)
 NORM_GROUPS = 32
+DROPOUTS = ("dropout", "attention_dropout", "feature_dropout")
 
 
 @dataclass(frozen=True)
@@ -25,17 +26,19 @@ class ModelSettings:
     word_size: int = 300
     """Size of a word embedding."""
     dropout: float = 0.5
-    """Dropout rate, except on attention weights."""
+    """Dropout rate inside the model, except on attention weights."""
     attention_dropout: float = 0.1
     """Dropout rate on the relation embedding's attention weights."""
+    feature_dropout: float = 0.0
+    """Dropout rate on the backbone's features."""
 
     def __post_init__(self) -> None:
         if self.width % self.heads:
             raise ValueError(f"--width ({self.width}) must be a multiple of --heads ({self.heads})")
         if self.localizer_width % NORM_GROUPS:
             raise ValueError(f"--localizer-width must be a multiple of {NORM_GROUPS}")
-        if max(self.dropout, self.attention_dropout) >= 1:
-            raise ValueError("--dropout and --attention-dropout must be below 1")
+        if max(getattr(self, name) for name in DROPOUTS) >= 1:
+            raise ValueError("--dropout, --attention-dropout and --feature-dropout must be below 1")
 
     @property
     def has_reconstruction(self) -> bool:

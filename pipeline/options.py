@@ -8,7 +8,7 @@ from typing import Any, Literal, get_args
 from artifacts.bundle import Bundle, read_bundle
 from artifacts.errors import R3NetError, suggestion
 from artifacts.jobs import Runtime, restore
-from model.settings import ModelSettings
+from model.settings import DROPOUTS, ModelSettings
 from pipeline.flags import dashed, flags_of
 from pipeline.presets import default_preset, preset_values
 from tasks.decode.settings import DecodeSettings
@@ -85,7 +85,7 @@ class Options:
 
 PARTS: dict[str, Any] = {part.name: part.type for part in fields(Options)}
 FLAGS = flags_of(*PARTS.values())
-FREE_WHEN_FINE_TUNING = ("dropout", "attention_dropout", "precision")
+FREE_WHEN_FINE_TUNING = (*DROPOUTS, "precision")
 
 
 def _fixed_by(first_model: Bundle, given: dict[str, Any]) -> dict[str, Any]:

@@ -26,7 +26,17 @@ SMALL = {
     "batch_size": 16,
     "steps": 2000,
 }
-SMALL_PLUS = {"variant": "r3net_plus", "batch_size": 8, "learning_rate": 3e-3}
+SMALL_PLUS = {
+    "variant": "r3net_plus",
+    "steps": 1500,
+    "batch_size": 8,
+    "learning_rate": 3e-3,
+    "dropout": 0.2,
+    "feature_dropout": 0.3,
+    "weight_decay": 0.1,
+    "averaging": 0.05,
+}
+SMALL_BY_DATASET = {"demo_hard": {"image_size": 224, "steps": 2000}}  # at 160, its small solids are under a cell
 SMOKE = SMALL | {"limit": 32, "steps": 20, "batch_size": 8, "max_words": 20, "metrics": ("bleu", "rouge", "cider")}
 
 
@@ -36,5 +46,5 @@ def default_preset(dataset: str) -> str:
 
 def preset_values(preset: str, dataset: str, variant: str | None) -> dict[str, Any]:
     if preset == "small":
-        return SMALL | SMALL_PLUS if variant in (None, "r3net_plus") else SMALL
+        return SMALL | (SMALL_PLUS if variant in (None, "r3net_plus") else {}) | SMALL_BY_DATASET.get(dataset, {})
     return SMOKE if preset == "smoke" else PAPER_BY_DATASET.get(dataset, {})

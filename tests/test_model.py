@@ -11,7 +11,6 @@ from model.dropout import Dropout
 from model.encoder import RelationEmbedding
 from model.loss import Targets, loss_shares, loss_terms
 from model.network import ImagePairs, R3Net
-from model.novelty import NoveltyPrior
 from model.search import greedy
 from model.settings import END, PAD, START, DataShape, ModelSettings
 from tests.support import shared
@@ -65,7 +64,7 @@ def test_every_output_matches_the_authors_vectors():
         ("rrm", {"reconstruct"}),
         ("r3net", {"reconstruct", "relation"}),
         ("r3net_ssp", {"reconstruct", "relation", "skeleton"}),
-        ("r3net_plus", {"reconstruct", "relation", "skeleton", "novelty"}),
+        ("r3net_plus", {"reconstruct", "relation", "skeleton", "compare"}),
     ],
 )
 def test_each_variant_has_its_parts_and_all_get_a_gradient(variant, parts):
@@ -115,32 +114,6 @@ def test_dropout_drops_at_its_rate_and_keeps_the_mean(rate):
     dropped = Dropout(rate)(torch.ones(100_001, 4))
     assert (dropped == 0).float().mean(0).tolist() == pytest.approx([rate] * 4, abs=0.006)
     assert dropped.unique().tolist() == pytest.approx([0, 1 / (1 - rate)])
-
-
-def test_the_novelty_prior_marks_what_is_new_and_excuses_a_shift():
-    torch.manual_seed(0)
-    before = torch.randn(8, 8, 16)
-    after = before.roll(2, dims=1)
-    after[3, 4] = torch.randn(16)
-    distances = NoveltyPrior(DataShape(16, 8, 8, 5, 1)).distances(
-        torch.stack([before, after]).flatten(1, 2), torch.tensor([0]), torch.tensor([1])
-    )
-    old, new = distances.view(2, 8, 8) > 0.1
-    # What wrapped around the edge went further than the prior searches.
-    assert old[:, :6].nonzero().tolist() == [[3, 2]]
-    assert new[:, 2:].nonzero().tolist() == [[3, 2]]
-    assert new[:, :2].all()
-
-
-def test_calibration_standardises_the_features_and_survives_identical_images():
-    network, pairs = tiny("r3net_plus")
-    network.calibrate(pairs)
-    projected = network.project(pairs.cells)
-    network.calibrate(pairs._replace(cells=5 * pairs.cells + 3))
-    torch.testing.assert_close(network.project(5 * pairs.cells + 3), projected)
-    blank = pairs._replace(cells=torch.ones_like(pairs.cells))
-    network.calibrate(blank)
-    assert network(blank).views.isfinite().all()
 
 
 def opinionated(seed):

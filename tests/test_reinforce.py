@@ -1,4 +1,5 @@
 import random
+from itertools import count
 
 import pytest
 import torch
@@ -7,6 +8,7 @@ from model.search import sampled
 from model.settings import END
 from tasks.reinforce.reward import Cider
 from tasks.shared.cider import cider_by_pair
+from tasks.train.learner import Learner
 from tests.support import read
 from tests.test_model import opinionated, teacher_forced
 
@@ -58,3 +60,22 @@ def test_it_raises_the_cider_of_a_half_trained_model(learnt, tmp_path):
     assert (project.out() / "model/model.safetensors").read_bytes() == (
         project.entry("reinforce") / "model.safetensors"
     ).read_bytes()
+
+
+def test_both_stages_carry_on_from_a_checkpoint_to_the_same_model(project, tmp_path, monkeypatch):
+    flags = {"variant": "r3net_plus", "averaging": 0.5, "weight_decay": 0.1, "cider_steps": 4, "checkpoint_seconds": 0}
+    whole = project.copy(tmp_path / "whole")
+    whole.run(**flags)
+    calls, learn = count(1), Learner.learn
+
+    def falter(self, step, parts):
+        if next(calls) in (3, 8):
+            raise OSError("the power went")
+        return learn(self, step, parts)
+
+    monkeypatch.setattr(Learner, "learn", falter)
+    assert [project.error(**flags) for _ in range(2)] == ["OSError: the power went"] * 2
+    project.run(**flags)
+    assert next(calls) == 11
+    assert project.results() == whole.results()
+    assert read(project.entry("reinforce") / "history.json") == read(whole.entry("reinforce") / "history.json")

@@ -50,6 +50,9 @@ def test_stored_cache_entries_open(workdir):
     assert "red" in read_vocabulary(paths["vocabulary"]).skeleton
     assert read_history(paths["train"])["step"] == 60
     assert read_blind_caption(paths["train"]) == "nothing has changed"
+    reinforced = entries(workdir, "r3net_plus")["reinforce"]
+    assert Cache(workdir).verified(reinforced)
+    assert read_history(reinforced)["step"] == 2
     assert read_checkpoint(FIXTURE) == ({"step": 1}, b"tensors")
 
 

@@ -11,6 +11,7 @@ from model.settings import DataShape
 from pipeline.options import resolve
 from tasks.shared.inference import load_network
 from tasks.train.batches import Batches
+from tasks.train.learner import Learner
 from tasks.train.settings import TrainSettings
 from tasks.train.transfer import carry_over
 from tests.support import Project, read, squares
@@ -116,3 +117,18 @@ def test_fine_tuning_beats_starting_from_nothing(learnt, tmp_path, random_weight
 
 def test_a_run_cannot_replace_the_model_that_it_starts_from(project):
     assert "another --name" in project.error(init_from=project.out() / "model")
+
+
+def test_the_kept_weights_are_the_moving_average(project, monkeypatch):
+    seen, learn = [], Learner.learn
+
+    def spy(self, step, parts):
+        terms = learn(self, step, parts)
+        seen.append(self.network.project.weight.detach().clone())
+        return terms
+
+    monkeypatch.setattr(Learner, "learn", spy)
+    monkeypatch.setattr("tasks.train.validation.Validation.__call__", lambda *_: (0.0, []))
+    project.run(averaging=0.5)  # of four steps: the mean of the first two, then half of each new one
+    kept = load_file(project.out() / "model/model.safetensors")["project.weight"]
+    torch.testing.assert_close(kept, (seen[0] + seen[1]) / 8 + seen[2] / 4 + seen[3] / 2)

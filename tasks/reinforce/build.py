@@ -8,6 +8,7 @@ from safetensors.torch import save
 from artifacts.bundle import read_bundle, write_bundle
 from artifacts.history import write_history
 from artifacts.jobs import Build, Job
+from model.settings import DROPOUTS
 from tasks.reinforce.objective import SelfCritical
 from tasks.reinforce.settings import ReinforceSettings
 from tasks.shared.devices import device_notes
@@ -21,12 +22,12 @@ from tasks.train.team import Member, assist_team, run_in_team
 
 def reinforce(job: Job, build: Build, member: Member) -> dict[str, object]:
     own = job.settings(ReinforceSettings)
-    schedule = {"steps": own.cider_steps, "learning_rate": own.cider_learning_rate, "decay_at": ()}
+    schedule = {"steps": own.cider_steps, "learning_rate": own.cider_learning_rate, "decay_at": (), "weight_decay": 0}
     settings = replace(job.settings(TrainSettings), **schedule)  # type: ignore[arg-type]
     vocabulary, batches, validation, source = prepare(job, settings, member.device)
     trained = read_bundle(job.source("train"))
     # Dropout would make the policy that is scored differ from the one that was sampled.
-    steady = replace(trained, model=trained.model | {"dropout": 0.0, "attention_dropout": 0.0})
+    steady = replace(trained, model=trained.model | dict.fromkeys(DROPOUTS, 0.0))
     torch.manual_seed(settings.seed)
     network = load_network(steady, member.device).train()
 

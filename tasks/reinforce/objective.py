@@ -23,8 +23,6 @@ SAMPLES = 5  # captions drawn for each pair
 class SelfCritical(Objective):
     """The caption loss of the model's own samples, each times its lead in CIDEr. The other terms stay as they are."""
 
-    waits_for_device = True
-
     def __init__(self, network: R3Net, batches: Batches, words: list[str]) -> None:
         super().__init__(network)
         self.words, self.steps = words, batches.settings.max_words + 1

@@ -41,7 +41,7 @@ class FeatureSource:
 
     def _read(self, images: Sequence[str]) -> Tensor:
         cells = self._empty(len(images), pinned=self.on_gpu)
-        # By NumPy, since torch would start a second set of threads beside the model's.
+        # By NumPy, since torch would start a set of threads for each reader.
         np.stack([features.reshape(len(features), -1) for features in self.store.read(images)], 1, out=cells.numpy())
         return cells
 
@@ -56,9 +56,8 @@ class FeatureSource:
         return ImagePairs(cells.permute(1, 2, 0), before, after)
 
     def ahead(self, load: Callable[[Item], Loaded], items: Iterable[Item]) -> Iterator[Loaded]:
-        """`map`, ahead of its reader when that means waiting for the disk."""
-        readers = GPU_READERS if self.on_gpu else 1
-        return map(load, items) if self.rows else prefetched(load, items, ahead=readers, threads=readers)
+        """`map`, ahead of a GPU that would wait for the disk. On a CPU, that would stall the model's threads."""
+        return prefetched(load, items, GPU_READERS, GPU_READERS) if self.on_gpu and not self.rows else map(load, items)
 
     def send(self, tensor: Tensor) -> Tensor:
         return tensor.to(self.device, non_blocking=True)

@@ -22,7 +22,7 @@ from tasks.train.settings import TrainSettings
 from tasks.train.team import Member, assist_team, run_in_team
 from tasks.train.transfer import carry_over
 
-CALIBRATION_PAIRS = 256
+CALIBRATION_CELLS = 256 * 196  # 256 pairs, or fewer of larger grids, whose matrices are large
 
 
 def _first_model(folder: Path, digest: str) -> Bundle:
@@ -41,10 +41,10 @@ def train(job: Job, build: Build, member: Member) -> dict[str, object]:
     network = R3Net(model_settings, shape).to(member.device)
     if "first model" in job.sources:
         carry_over(network, vocabulary, _first_model(job.source("first model"), job.recipe.inputs["first model"]))
-    elif model_settings.is_plus:
-        network.calibrate(source.load(batches.sample(CALIBRATION_PAIRS)))
+    elif network.compare:
+        network.compare.calibrate(*source.load(batches.sample(CALIBRATION_CELLS // max(rows * columns, 196))))
 
-    learner = Learner(Objective(network), source, settings, member)
+    learner = Learner(Objective(network), source, settings, member, job.runtime.cuda_graphs)
     training = Training(learner, batches, validation, build, "train")
     training.run(job.runtime.checkpoint_seconds)
     if member.rank == 0:

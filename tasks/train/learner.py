@@ -1,12 +1,14 @@
 """One optimizer step, on one device or as a member of a team."""
 
 from contextlib import nullcontext
+from copy import deepcopy
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
+from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from model.loss import Targets
 from model.settings import PAD
@@ -25,17 +27,24 @@ WORD_STEP = 4  # a replayed batch's captions are padded to a multiple of this, s
 
 
 class Learner:
-    def __init__(self, objective: Objective, source: FeatureSource, settings: TrainSettings, member: Member) -> None:
+    def __init__(
+        self, objective: Objective, source: FeatureSource, settings: TrainSettings, member: Member, graphs: bool = False
+    ) -> None:
         self.network, self.source, self.settings, self.member = objective.network, source, settings, member
         self.precision = choose_precision(settings.precision, member.device)
         self.objective: nn.Module = objective
         if member.size > 1:
             # Without the search, DDP regroups its buckets after one step, and a resumed run sums in another order.
             self.objective = DistributedDataParallel(objective, broadcast_buffers=False, find_unused_parameters=True)
-        self.optimizer = torch.optim.Adam(self.network.parameters(), settings.learning_rate, fused=True)
+        groups = [
+            {"params": [weight for weight in self.network.parameters() if (weight.ndim > 1) == is_matrix]}
+            | {"weight_decay": settings.weight_decay * is_matrix}
+            for is_matrix in (True, False)
+        ]
+        self.optimizer = torch.optim.AdamW(groups, settings.learning_rate, fused=True)
+        self.result = deepcopy(self.network) if settings.averaging else self.network
         self.term_weights = torch.tensor([1, settings.skeleton_weight, settings.attention_weight], device=member.device)
-        alone_on_gpu = member.device.type == "cuda" and member.size == 1
-        self.replays = alone_on_gpu and not (settings.deterministic or objective.waits_for_device)
+        self.replays = graphs and member.device.type == "cuda" and member.size == 1 and not settings.deterministic
         self.add_gradients = Replayed(self._add_gradients) if self.replays else self._add_gradients
 
     def _targets(self, targets: Targets) -> Targets:
@@ -73,20 +82,29 @@ class Learner:
         for part in parts:
             with team.no_sync() if team and part is not parts[-1] else nullcontext():
                 total += self.add_gradients(part)
-        self.optimizer.param_groups[0]["lr"] = self.settings.rate_at(step)
+        for group in self.optimizer.param_groups:
+            group["lr"] = self.settings.rate_at(step)
         self.optimizer.step()
+        if self.settings.averaging:
+            span = max(1, min(step + 1, self.settings.averaging * self.settings.steps))
+            get_ema_multi_avg_fn(1 - 1 / span)(list(self.result.parameters()), list(self.network.parameters()), None)
         return total
 
     def state(self) -> dict[str, Tensor]:
         tensors = {f"network/{name}": value for name, value in self.network.state_dict().items()}
+        if self.settings.averaging:
+            tensors |= {f"average/{name}": value for name, value in self.result.state_dict().items()}
         for index, moments in self.optimizer.state_dict()["state"].items():
             tensors |= {f"adam/{index}/{name}": value for name, value in moments.items()}
         return tensors
 
     def restore(self, tensors: dict[str, Tensor]) -> None:
         self.network.load_state_dict(under("network", tensors))
+        if self.settings.averaging:
+            self.result.load_state_dict(under("average", tensors))
         state = self.optimizer.state_dict()
-        state["state"] = {index: under(f"adam/{index}", tensors) for index in state["param_groups"][0]["params"]}
+        indices = (index for group in state["param_groups"] for index in group["params"])
+        state["state"] = {index: under(f"adam/{index}", tensors) for index in indices}
         self.optimizer.load_state_dict(state)
 
 

@@ -51,7 +51,7 @@ class Training:
         return {"loss/total": float(terms @ self.learner.term_weights), **row}
 
     def validate(self) -> None:
-        progress, network = self.progress, self.learner.network
+        progress, network = self.progress, self.learner.result
         cider, captions = self.validation(network, self.learner.source)
         if all(cider >= row["validation/CIDEr"] for row in progress.validations):  # a tie goes to the later step
             self.best = {name: value.to("cpu", copy=True) for name, value in network.state_dict().items()}

@@ -20,8 +20,6 @@ class Part(NamedTuple):
 class Objective(nn.Module):
     """The network and its loss as one module, which is what DistributedDataParallel wraps."""
 
-    waits_for_device = False
-
     def __init__(self, network: R3Net) -> None:
         super().__init__()
         self.network = network

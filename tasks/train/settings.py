@@ -13,6 +13,10 @@ class TrainSettings(PrecisionSetting):
     """Adam's learning rate."""
     decay_at: tuple[float, ...] = (0.4, 0.8)
     """Shares of the run after which the learning rate falls tenfold, as a comma list."""
+    weight_decay: float = 0.0
+    """Decay of the weight matrices, as in AdamW."""
+    averaging: float = 0.0
+    """Validate and keep a moving average of the weights, over about this share of the run. 0 means none."""
     seed: int = 0
     """Seeds the first weights, the batches and dropout."""
     max_words: int = 40
@@ -29,6 +33,8 @@ class TrainSettings(PrecisionSetting):
             raise ValueError("--learning-rate must be above 0")
         if not all(0 < share <= 1 for share in self.decay_at):
             raise ValueError("--decay-at takes shares of the run, above 0 and at most 1")
+        if self.averaging > 1:
+            raise ValueError("--averaging takes a share of the run, from 0 to 1")
 
     def rate_at(self, step: int) -> float:
         """`step` counts from 0."""
