@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from model.settings import DataShape
 
 DIRECTIONS = 32
-SHRINKAGE = 0.01
+LEAST_SHRINKAGE = 0.01
 
 
 def _second_moment(cells: Tensor) -> Tensor:
@@ -31,7 +31,9 @@ class SteadyFeatures(nn.Module):
         background = cells.mean(0)  # padding marks each place in the grid, which would hold the alignment back
         signal, noise = _second_moment(cells - background), _second_moment(cells[before] - cells[after])
         identity = torch.eye(len(noise), dtype=noise.dtype)
-        noise += (SHRINKAGE * noise.diagonal().mean() + 1e-6) * identity
+        # From few cells, directions would be steady by chance, and every new pair would look changed.
+        shrinkage = max(LEAST_SHRINKAGE, len(noise) / (len(before) * cells.shape[1]))
+        noise += (shrinkage * noise.diagonal().mean() + 1e-6) * identity
         whiten = torch.linalg.solve_triangular(torch.linalg.cholesky(noise), identity, upper=False)
         ascending = torch.linalg.eigh(whiten @ signal @ whiten.T).eigenvectors
         self.directions.copy_(whiten.T @ ascending.flip(1)[:, :DIRECTIONS])

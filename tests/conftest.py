@@ -25,8 +25,9 @@ def project(finished, tmp_path):
 @pytest.fixture(scope="session")
 def learnt(tmp_path_factory):
     """A run long enough to tell the squares apart."""
-    project = Project(tmp_path_factory.mktemp("learnt"), variant="r3net_plus", image_size=64, steps=150, limit=0)
-    squares(project.data, train=20, val=5, test=10)
+    flags = {"variant": "r3net_plus", "image_size": 64, "steps": 150, "limit": 0, "feature_dropout": 0.3}
+    project = Project(tmp_path_factory.mktemp("learnt"), **flags)
+    squares(project.data, train=40, val=10, test=10)
     project.run()
     return project
 

@@ -91,7 +91,7 @@ def test_a_broken_model_folder_is_explained(model, damage, words):
 
 def test_the_model_card_has_data_settings_and_scores(model):
     card = (model / "README.md").read_text()
-    assert all(words in card for words in ("20 training", "| steps | 150 |", "| all | 10 | 100.0 | – | 100.0 |"))
+    assert all(words in card for words in ("40 training", "| steps | 150 |", "| all | 10 | 100.0 | – | 100.0 |"))
 
 
 def test_a_repo_id_is_fetched_from_the_hub(learnt, model, monkeypatch):

@@ -63,6 +63,14 @@ def test_steady_directions_leave_out_what_differs_in_every_pair():
     assert steady.directions[4:, :4].norm() < 0.01 * steady.directions[:4, :4].norm()
 
 
+def test_directions_from_few_pairs_are_about_as_steady_on_new_ones():
+    torch.manual_seed(0)
+    cells, steady = torch.randn(80, 16, 256), SteadyFeatures(DataShape(256, 4, 4, 5, 1))
+    steady.calibrate(cells[:40], torch.arange(20), torch.arange(20, 40))
+    known, new = ((before - after).norm(dim=-1).mean() for before, after in steady(cells).view(2, 2, 20, 16, -1))
+    assert new < 2.5 * known
+
+
 def test_each_attention_map_lies_over_its_own_image():
     images = [blobs(side, looks) for *sides, looks in (scene(seed, 1, 0, 0.3) for seed in range(30)) for side in sides]
     network = R3Net(ModelSettings("r3net_plus", width=16), SHAPE).eval()

@@ -37,6 +37,7 @@ def test_a_report_on_all_of_clevr_changes_test_pairs_stays_small(project):
 
     settings = read_manifest(project.entry("report"))["settings"] | {"dataset": "clevr_change"}
     sources = {stage: str(project.entry(stage)) for stage in project.stages()} | {"data": str(project.data)}
+    sources["model"] = sources["train"]
     build(Job(Recipe("report", settings, {}, {}), "", sources, Runtime()), Build(project.folder, project.folder, {}))
     page = (project.folder / "report.html").read_bytes()
     assert len(page) < 10_000_000

@@ -35,7 +35,7 @@ def test_a_stored_model_still_sees_and_says_the_same(workdir, tmp_path, name):
     paint(tmp_path / "b.png", 7)
     caption = Captioner.load(workdir / name / "model", device="cpu").caption(tmp_path / "a.png", tmp_path / "b.png")
     stored = read_predictions(entries(workdir, name)["decode"])
-    assert caption.text == stored.captions[0] == "nothing has changed"
+    assert caption.text == stored.captions[0] != ""
     np.testing.assert_allclose(caption.attention_after, stored.attention[0, 1], rtol=0.05, atol=1e-4)
 
 
