@@ -42,7 +42,7 @@ def test_the_command_prints_the_caption_alone_and_draws_a_figure(learnt, model, 
 
 def test_a_list_of_pairs_is_streamed_and_a_bad_row_costs_only_itself(learnt, model, tmp_path, r3net):
     lines = r3net("caption", "--pairs", learnt.data / "pairs.csv", "--model", model).splitlines()
-    assert len(lines) == 35
+    assert len(lines) == 60
     assert json.loads(lines[1]) == {
         "before": "train1_a.png",
         "after": "train1_b.png",
