@@ -56,7 +56,8 @@ def training(material: Material, resident: bool = False) -> Result:
     def ours() -> None:
         """All loading falls inside the timing, and the first batch's is waited for."""
         busy = BusyClock(device)
-        for step, parts in enumerate(source.ahead(lambda at: learner.load(batches.at(at)), islice(our_steps, steps))):
+        loaded = source.ahead(lambda at: learner.load(batches.at(at)), islice(our_steps, steps), training=True)
+        for step, parts in enumerate(loaded):
             with busy:
                 learner.learn(step, parts)
         waits.append(busy.idle_share())
@@ -102,7 +103,7 @@ def decoding(material: Material) -> Result:
         for change in changes(network, source, pairs[:limit]):
             describe(network, bundle, change, beam_size=1)
 
-    times = race(plain, ours)
+    times = race(plain, ours, in_a_row=2)
     return Result(
         "pairs",
         len(pairs) / times[0],

@@ -55,9 +55,12 @@ class FeatureSource:
             cells = self.send(self._read(list(places)))
         return ImagePairs(cells.permute(1, 2, 0), before, after)
 
-    def ahead(self, load: Callable[[Item], Loaded], items: Iterable[Item]) -> Iterator[Loaded]:
-        """`map`, ahead of a GPU that would wait for the disk. On a CPU, that would stall the model's threads."""
-        return prefetched(load, items, GPU_READERS, GPU_READERS) if self.on_gpu and not self.rows else map(load, items)
+    def ahead(self, load: Callable[[Item], Loaded], items: Iterable[Item], training: bool = False) -> Iterator[Loaded]:
+        """`map`, ahead of its reader when that means waiting for the disk."""
+        if self.rows or (training and not self.on_gpu):  # reading a whole batch meanwhile stalls the model's threads
+            return map(load, items)
+        readers = GPU_READERS if self.on_gpu else 1
+        return prefetched(load, items, readers, readers)
 
     def send(self, tensor: Tensor) -> Tensor:
         return tensor.to(self.device, non_blocking=True)

@@ -67,7 +67,7 @@ class Training:
     def run(self, checkpoint_seconds: float) -> None:
         progress, settings = self.progress, self.learner.settings
         journal = Journal(self.build.out, progress) if self.leads else None
-        loaded = self.learner.source.ahead(self._load, range(progress.step, settings.steps))
+        loaded = self.learner.source.ahead(self._load, range(progress.step, settings.steps), training=True)
         recent, saved = [], time.monotonic()
         hidden = None if self.leads else True
         with tqdm(loaded, self.stage, settings.steps, initial=progress.step, unit="step", disable=hidden) as bar:
