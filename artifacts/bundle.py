@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from artifacts.digests import digest_bytes, digest_file
-from artifacts.errors import R3NetError
-from artifacts.files import read_versioned, write_json
-from artifacts.vocabulary import Vocabulary
+from r3net.artifacts.digests import digest_bytes, digest_file
+from r3net.artifacts.errors import R3NetError
+from r3net.artifacts.files import read_versioned, write_json
+from r3net.artifacts.vocabulary import Vocabulary
 
 FORMAT = 1
 CONFIG, WORDS, WEIGHTS = FILES = ("config.json", "vocabulary.json", "model.safetensors")

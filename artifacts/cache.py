@@ -16,15 +16,15 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from artifacts.digests import FileDigests, digest_file, digest_value
-from artifacts.files import files_in, write_json
-from artifacts.jobs import Build, Recipe
+from r3net.artifacts.digests import FileDigests, digest_file, digest_value
+from r3net.artifacts.files import files_in, write_json
+from r3net.artifacts.recipe import Recipe
 
 FORMAT = 1
 MANIFEST = "manifest.json"
 BUILD_SUFFIX = ".build"
 LIBRARIES = (
-    *("r3net", "torch", "torchvision", "numpy", "pillow", "luigi", "zarr", "numcodecs", "tensorstore"),
+    *("r3net", "torch", "timm", "transformers", "numpy", "pillow", "luigi", "zarr", "numcodecs", "tensorstore"),
     *("safetensors", "spacy", "nltk", "pycocoevalcap"),
 )
 
@@ -37,6 +37,15 @@ class Entry:
     def digests(self, *names: str) -> str:
         """One digest of the named outputs."""
         return digest_value([self.manifest["outputs"][name] for name in names])
+
+
+@dataclass(frozen=True)
+class Build:
+    """A result in the making."""
+
+    out: Path  # starts empty, and is published
+    scratch: Path  # outlives an interruption, and is not published
+    notes: dict[str, Any]  # for the manifest: the device, what `auto` became
 
 
 @cache
@@ -52,6 +61,17 @@ def read_manifest(folder: Path) -> dict[str, Any] | None:
         return None
     sound = isinstance(manifest, dict) and manifest.pop("checksum", None) == digest_value(manifest)
     return manifest if sound and manifest["key"] == folder.name else None
+
+
+def intact_manifest(folder: Path, digest: Callable[[str], str] = digest_file) -> dict[str, Any] | None:
+    """The manifest, if each of its files is as it was written. A file that can't be read just now raises."""
+    manifest = read_manifest(folder)
+    try:
+        if manifest and all(digest(f"{folder}/{name}") == sha for name, sha in manifest["outputs"].items()):
+            return manifest
+    except FileNotFoundError:
+        pass
+    return None
 
 
 def discard(folder: Path) -> None:
@@ -77,34 +97,30 @@ class Cache:
         return self.verified(self.path(recipe))
 
     def verified(self, folder: Path) -> Entry | None:
-        """The entry in `folder`, if each of its files is as it was written."""
-        manifest = read_manifest(folder)
-        try:
-            if manifest and all(self.digests(f"{folder}/{name}") == sha for name, sha in manifest["outputs"].items()):
-                return Entry(folder, manifest)
-        except FileNotFoundError:
-            pass
-        return None
+        manifest = intact_manifest(folder, self.digests)
+        return Entry(folder, manifest) if manifest else None
 
-    def build(self, recipe: Recipe, work: Callable[[Build], None], wait: bool = True) -> bool:
+    def manifests(self, stage: str) -> list[dict[str, Any]]:
+        """Of all the stage's entries, unverified, newest first."""
+        found = filter(None, map(read_manifest, self.root.glob(f"{stage}/*")))
+        return sorted(found, key=lambda manifest: manifest["finished"], reverse=True)
+
+    def build(self, recipe: Recipe, work: Callable[[Build], None], wait: bool = True) -> Build | None:
         """Runs `work` and publishes its result, unless another process has done so or (without `wait`) is at it."""
         lock = self.lock(recipe.key)
         try:
             lock.acquire(blocking=False)
         except Timeout:
             if not wait:
-                return False
+                return None
             print(f"{recipe.stage}: waiting for another run that is making the same result", file=sys.stderr)
             lock.acquire()
         try:
-            if self.find(recipe):
-                return False
-            self._build(recipe, work)
-            return True
+            return None if self.find(recipe) else self._build(recipe, work)
         finally:
             lock.release()
 
-    def _build(self, recipe: Recipe, work: Callable[[Build], None]) -> None:
+    def _build(self, recipe: Recipe, work: Callable[[Build], None]) -> Build:
         target = self.path(recipe)
         scratch = target.with_suffix(BUILD_SUFFIX)
         build = Build(scratch / "out", scratch, {})
@@ -127,3 +143,4 @@ class Cache:
             raise
         build.out.rename(target)
         shutil.rmtree(scratch)
+        return build

@@ -5,8 +5,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from artifacts.digests import digest_bytes
-from artifacts.files import write_atomically
+from r3net.artifacts.digests import digest_bytes
+from r3net.artifacts.files import write_atomically
 
 FORMAT = 1
 LATEST, PREVIOUS = "checkpoint", "checkpoint.previous"

@@ -1,61 +1,72 @@
-"""Digests of a module and of all the project's code that it imports, without comments, docstrings or layout."""
+"""Digests of the code that can change a stage's result: the definitions that its entry point reaches, by name."""
 
-import ast
+import importlib.util
+from collections import defaultdict
 from functools import cache
 from pathlib import Path
 
-from artifacts.digests import digest_bytes
-from artifacts.errors import R3NetError
+from r3net.artifacts.digests import digest_value
+from r3net.artifacts.errors import R3NetError
+from r3net.artifacts.syntax import Name, statements
 
-ROOT = Path(__file__).resolve().parent.parent
-PACKAGES = ("tasks", "model", "artifacts")
-
-
-def _source_file(module: str) -> Path | None:
-    if module.split(".")[0] not in PACKAGES:
-        return None
-    base = ROOT.joinpath(*module.split("."))
-    return next((path for path in (base / "__init__.py", base.with_suffix(".py")) if path.is_file()), None)
-
-
-def _is_docstring(statement: ast.AST) -> bool:
-    return isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
+# These lock, copy, log, count and complain. Whatever they do, the result is the same or there is none.
+PLUMBING = {
+    *(f"r3net.artifacts.{name}" for name in ("cache", "checkpoint", "digests", "errors", "files", "recipe")),
+    *(f"r3net.{name}" for name in ("job", "prefetch", "processes", "runtime", "training.logger")),
+}
 
 
 @cache
-def _analyse(source: bytes, package: str) -> tuple[str, frozenset[str]]:
-    """The digest, and every name that might be an imported module."""
-    tree = ast.parse(source)
-    imported = {package}
-    statements: list[ast.AST] = [tree]
-    for node in statements:
-        if isinstance(node, ast.Import):
-            imported.update(alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            anchor = [package.rsplit(".", node.level - 1)[0]] if node.level else []
-            module = ".".join([*anchor, *filter(None, [node.module])])
-            imported.update([module, *(f"{module}.{alias.name}" for alias in node.names)])
-        for name in ("body", "orelse", "finalbody", "handlers", "cases"):
-            block = getattr(node, name, [])
-            block[:] = [statement for statement in block if not _is_docstring(statement)]
-            statements += block
-    # Unlike ast.dump, unparsed text is the same from one Python version to the next.
-    return digest_bytes(ast.unparse(tree).encode()), frozenset(imported)
+def package_folders() -> dict[str, Path]:
+    """Where Python finds them, which in an editable install is not inside `r3net/`. The innermost come first."""
+    names = ("r3net.tasks", "r3net.model", "r3net.artifacts", "r3net")
+    return {
+        name: Path(spec.origin).parent for name in names if (spec := importlib.util.find_spec(name)) and spec.origin
+    }
 
 
-def code_digests(module: str) -> dict[str, str]:
-    """File → digest, as the files are on disk now."""
-    digests: dict[str, str] = {}
-    pending, seen = [module], {module}
+def _source_file(module: str) -> Path | None:
+    for package, folder in package_folders().items():
+        if f"{module}.".startswith(f"{package}."):
+            base = folder.joinpath(*module.removeprefix(package).split("."))
+            return next((path for path in (base / "__init__.py", base.with_suffix(".py")) if path.is_file()), None)
+    return None
+
+
+def _label(module: str, path: Path) -> str:
+    """The file's path in a clone, however it is installed."""
+    parts = module.split(".")
+    parts = parts[1:] if ".".join(parts[:2]) in package_folders() and len(parts) > 1 else parts
+    return "/".join(parts) + ("/__init__.py" if path.stem == "__init__" else ".py")
+
+
+def code_digests(entry: str) -> dict[str, str]:
+    """File → digest of what the module `entry` uses of it, as the files are on disk now."""
+    reached: dict[str, set[tuple[int, str]]] = defaultdict(set)
+    pending: list[Name] = [(entry, None)]
+    seen, find, read = set(), cache(_source_file), cache(Path.read_bytes)
     while pending:
-        name = pending.pop()
-        if path := _source_file(name):
-            parent = name.rpartition(".")[0]
-            try:
-                digest, imported = _analyse(path.read_bytes(), name if path.stem == "__init__" else parent)
-            except SyntaxError as error:
-                raise R3NetError(f"{path}, line {error.lineno}: {error.msg}.") from None
-            digests[path.relative_to(ROOT).as_posix()] = digest
-            pending += (imported | {parent}) - seen
-            seen |= imported | {parent}
-    return dict(sorted(digests.items()))
+        module, name = wanted = pending.pop()
+        if wanted in seen or module in PLUMBING or module.split(".")[0] != "r3net":
+            continue
+        seen.add(wanted)
+        if not (path := find(module)):
+            raise R3NetError(f"The source of {module} was not found, so results can't be cached. Install r3net again.")
+        is_package = path.stem == "__init__"
+        if is_package and name and find(f"{module}.{name}"):
+            pending.append((f"{module}.{name}", None))
+            continue
+        try:
+            by_name = statements(read(path), module if is_package else module.rpartition(".")[0])
+        except SyntaxError as error:
+            raise R3NetError(f"{path}, line {error.lineno}: {error.msg}.") from None
+        if name is None:  # what it defines; an import counts once something uses it
+            pending += [(module, own) for own, found in by_name.items() if any(place >= 0 for place, _ in found)]
+        pending.append((module, ""))
+        for place, statement in by_name.get(name, []) if name is not None else []:
+            if statement.text:
+                reached[_label(module, path)].add((place, statement.text))
+            pending += [*statement.imports, *((module, used) for used in statement.uses if used in by_name)]
+    if not reached:
+        raise R3NetError(f"{entry} has no code, so results can't be cached. Install r3net again.")
+    return {file: digest_value([text for _, text in sorted(found)]) for file, found in sorted(reached.items())}

@@ -1,21 +1,21 @@
-"""Removes from the cache what neither a named run nor a live command uses."""
+"""Removes from the cache what no named run, live command or unfinished run uses."""
 
 import re
 from pathlib import Path
 
 from filelock import Timeout
 
-from artifacts.cache import BUILD_SUFFIX, Cache, discard
-from artifacts.errors import R3NetError
-from artifacts.files import files_in
-from artifacts.leases import COLLECTING, leases
-from artifacts.runs import PROVENANCE, RUN, read_provenance
+from r3net.artifacts.cache import BUILD_SUFFIX, Cache, discard
+from r3net.artifacts.errors import R3NetError
+from r3net.artifacts.files import files_in
+from r3net.artifacts.leases import COLLECTING, leases
+from r3net.artifacts.runs import PROVENANCE, RUN, read_provenance
 
 ENTRY = re.compile(rf"[0-9a-f]{{24}}({re.escape(BUILD_SUFFIX)})?")
 
 
-def _keys_in_use(cache: Cache) -> set[str]:
-    keys = {folder.name for lease in leases(cache) if lease.is_live() for folder in lease.held()}
+def _keys_in_use(cache: Cache, unfinished: bool) -> set[str]:
+    keys = {folder.name for lease in leases(cache) if lease.is_live() or not unfinished for folder in lease.held()}
     for run in {file.parent for name in (RUN, PROVENANCE) for file in cache.root.parent.glob(f"*/{name}")}:
         if run.name.startswith(".") and run.suffix == ".new":  # still being filled, under a lease
             continue
@@ -29,13 +29,13 @@ def _keys_in_use(cache: Cache) -> set[str]:
     return keys
 
 
-def collect(workdir: Path, dry_run: bool) -> list[tuple[str, int]]:
-    """The kind and the bytes of each folder that went, or would go."""
+def collect(workdir: Path, dry_run: bool, unfinished: bool = False) -> list[tuple[str, int]]:
+    """The kind and the bytes of each folder that went, or would go. With `unfinished`, such runs' results go too."""
     cache, removed = Cache(workdir), []
     if not (cache.root / "locks").is_dir():
         raise R3NetError(f"{workdir} holds no r3net cache. Check --workdir.")
     with cache.lock(COLLECTING):  # no command takes a lease meanwhile
-        keep = _keys_in_use(cache)
+        keep = _keys_in_use(cache, unfinished)
         for folder in sorted(path for path in cache.root.glob("*/*") if ENTRY.fullmatch(path.name) and path.is_dir()):
             if folder.stem in keep:
                 continue
@@ -49,7 +49,7 @@ def collect(workdir: Path, dry_run: bool) -> list[tuple[str, int]]:
                 continue
         if not dry_run:
             for lease in leases(cache):
-                if not lease.is_live():
+                if not lease.is_live() and (unfinished or not lease.held()):
                     lease.release()
             cache.digests.forget_missing()
             cache.digests.save()

@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from artifacts.files import write_atomically
+from r3net.artifacts.files import write_atomically
 
 # A file this young could be written again within its clock's tick, so its digest is not remembered.
 SETTLING_NANOSECONDS = 2 * 10**9

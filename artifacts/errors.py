@@ -29,7 +29,7 @@ def describe(error: BaseException) -> str:
         return f"{type(error).__name__}: {error}"
     cause = f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
     if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-        return f"{cause} Free some space (`r3net gc` removes unused results), then repeat the command."
+        return f"{cause} Free some space (`r3net gc` keeps what this run has made), then repeat the command."
     if error.errno in (errno.EROFS, errno.EACCES, errno.EPERM):
         return f"{cause} Change its permissions or, if results go there, choose another --workdir."
     return cause

@@ -2,15 +2,42 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import tensorstore
 from numpy.typing import NDArray
 
-from artifacts.errors import R3NetError
-from artifacts.feature_index import FORMAT, read_index
+from r3net.artifacts.cache import MANIFEST, Entry, intact_manifest
+from r3net.artifacts.digests import digest_value
+from r3net.artifacts.errors import R3NetError
+from r3net.artifacts.feature_index import FORMAT, read_index
+from r3net.artifacts.files import read_json, read_versioned, write_json
 
-ARRAY = "features.zarr"
+ARRAY, ROWS = "features.zarr", "rows.json"
+
+
+class Row(NamedTuple):
+    """How one image's features came about."""
+
+    image: str  # the digest of its file
+    pixels: str | None  # the digest of what the backbone was given; the first release did not record it
+    origin: str
+
+
+def origin_of(code: dict[str, str]) -> str:
+    return digest_value(code)[:16]
+
+
+def write_rows(folder: Path, rows: list[Row]) -> None:
+    write_json(folder / ROWS, {"format": FORMAT, "rows": rows}, indent=None)
+
+
+def read_rows(shard: Entry) -> list[Row]:
+    if ROWS in shard.manifest["outputs"]:
+        return [Row(*row) for row in read_versioned(shard.path / ROWS, FORMAT)["rows"]]
+    images = read_json(shard.path / ARRAY / "zarr.json")["attributes"]["images"]
+    return [Row(image, None, origin_of(shard.manifest["code"])) for image in images]
 
 
 def write_shard(folder: Path, images: list[str], features: NDArray[np.float16]) -> None:
@@ -34,10 +61,9 @@ def write_shard(folder: Path, images: list[str], features: NDArray[np.float16]) 
 class FeatureStore:
     """Reads features by their image's digest. TensorStore does so in parallel, and refuses a missing chunk."""
 
-    def __init__(self, index: Path) -> None:
-        self.places = {
-            image: (shard, row) for shard, rows in read_index(index).items() for row, image in enumerate(rows)
-        }
+    def __init__(self, index: Path | dict[Path, list[str]]) -> None:
+        shards = read_index(index) if isinstance(index, Path) else index
+        self.places = {image: (shard, row) for shard, rows in shards.items() for row, image in enumerate(rows)}
         self.context = tensorstore.Context()
         self.arrays: dict[Path, tensorstore.TensorStore] = {}
         self.shape: tuple[int, ...] = self.read([next(iter(self.places))])[0].shape
@@ -57,7 +83,11 @@ class FeatureStore:
             for shard, future in pending:  # noqa: B007 (the handler names the shard)
                 features.append(future.result())
         except ValueError as error:
+            if intact_manifest(shard):
+                raise R3NetError(
+                    f"The features in {shard} could not be read, though their files are sound. Repeat the command."
+                ) from error
             # Decay on the disk changes no time stamp, so remembered digests would vouch for the shard again.
-            (shard / "manifest.json").unlink(missing_ok=True)
+            (shard / MANIFEST).unlink(missing_ok=True)
             raise R3NetError(f"The features in {shard} are damaged. Repeat the command to make them again.") from error
         return features

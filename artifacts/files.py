@@ -2,13 +2,14 @@
 
 import json
 import os
+import shutil
 import uuid
 from pathlib import Path
 from typing import Any
 
 from platformdirs import user_cache_path
 
-from artifacts.errors import R3NetError
+from r3net.artifacts.errors import R3NetError
 
 
 def user_cache() -> Path:
@@ -28,8 +29,20 @@ def write_atomically(path: Path, content: bytes) -> None:
         draft.unlink(missing_ok=True)
 
 
+def link_or_copy(source: str, target: str) -> None:
+    """A link takes no space, but not every file system has them."""
+    try:
+        os.link(source, target)
+    except OSError:
+        shutil.copyfile(source, target)
+
+
+def json_text(content: Any, indent: int | None = 1) -> str:
+    return json.dumps(content, indent=indent, ensure_ascii=False, allow_nan=False) + "\n"
+
+
 def write_json(path: Path, content: Any, indent: int | None = 1) -> None:
-    path.write_text(json.dumps(content, indent=indent, ensure_ascii=False, allow_nan=False) + "\n", encoding="utf-8")
+    path.write_text(json_text(content, indent), encoding="utf-8")
 
 
 def read_json(path: Path) -> Any:

@@ -1,13 +1,13 @@
-"""What training leaves beside the model: its curves, and captions that were chosen on validation."""
+"""What training leaves beside the model: its curves, and its validation captions."""
 
 from pathlib import Path
 from typing import Any
 
-from artifacts.files import read_versioned, write_json
+from r3net.artifacts.files import read_versioned, write_json
 
 FORMAT = 1
 FILE = "history.json"
-BLIND = "blind.json"
+BLIND = "blind.json"  # the first release chose the image-blind caption while training
 LOG, TENSORBOARD = "train.log", "tensorboard"
 
 
@@ -18,10 +18,6 @@ def write_history(folder: Path, history: dict[str, Any]) -> None:
 def read_history(folder: Path) -> dict[str, Any]:
     """Has "losses" and "validations", both lists of rows with a "step", "best_step" and its "validation_captions"."""
     return read_versioned(folder / FILE, FORMAT)
-
-
-def write_blind_caption(folder: Path, caption: str) -> None:
-    write_json(folder / BLIND, {"format": FORMAT, "caption": caption})
 
 
 def read_blind_caption(folder: Path) -> str:

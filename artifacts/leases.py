@@ -1,4 +1,7 @@
-"""What each live command uses and has made. `r3net gc` spares it, and the summary tells "ran" from "cached" by it."""
+"""What each command uses and has made, until it finishes.
+
+`r3net gc` spares it, also after the command has failed or died, and the summary tells "ran" from "cached" by it.
+"""
 
 import json
 import os
@@ -10,10 +13,11 @@ from pathlib import Path
 
 import psutil
 
-from artifacts.cache import Cache
-from artifacts.files import write_atomically
+from r3net.artifacts.cache import Cache
+from r3net.artifacts.files import write_atomically
 
 THIS_COMMAND = f"{socket.gethostname()}-{os.getpid()}-{uuid.uuid4().hex[:8]}"
+ENDED = "ended"  # in place of a process id
 COLLECTING = "gc"  # the lock under which leases are taken, and read by the collector
 
 
@@ -46,13 +50,26 @@ class Lease:
     def release(self) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)
 
+    def abandon(self) -> None:
+        """Keeps what it holds, as the lease of a dead command does."""
+        if self.folder.exists():
+            self.folder.rename(self.folder.with_name(f"{socket.gethostname()}-{ENDED}-{uuid.uuid4().hex[:8]}-0"))
+
     def is_elsewhere(self) -> bool:
         return self.folder.name.rsplit("-", 3)[0] != socket.gethostname()
 
     def is_live(self) -> bool:
         """A command on another machine can't be asked, and counts as live."""
-        return self.is_elsewhere() or psutil.pid_exists(int(self.folder.name.rsplit("-", 3)[1]))
+        process = self.folder.name.rsplit("-", 3)[1]
+        return self.is_elsewhere() or (process != ENDED and psutil.pid_exists(int(process)))
 
 
 def leases(cache: Cache) -> list[Lease]:
     return [Lease(cache, folder.name) for folder in cache.root.glob("live/*-*-*-*")]
+
+
+def release_finished(cache: Cache, used: list[Path]) -> None:
+    """Forgets the unfinished commands whose work a run that uses these entries has completed."""
+    for lease in leases(cache):
+        if not lease.is_live() and set(lease.held()) <= set(used):
+            lease.release()

@@ -5,8 +5,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from artifacts.digests import digest_value
-from artifacts.files import read_versioned, write_json
+from r3net.artifacts.digests import digest_value
+from r3net.artifacts.files import read_versioned, write_json
 
 FORMAT = 1
 FILE = "pairs.json"
@@ -31,7 +31,7 @@ class Pair(NamedTuple):
 @dataclass(frozen=True)
 class Dataset:
     pairs: list[Pair]
-    images: dict[str, str]  # path → digest of the file
+    images: dict[str, str]  # path → digest of the file; for an evaluation, of the test pairs alone
 
     def split(self, name: str) -> list[Pair]:
         return [pair for pair in self.pairs if pair.split == name]
@@ -47,7 +47,7 @@ class Dataset:
             pairs = self.split(name)
             parts = {
                 "ids": [pair.id for pair in pairs],
-                "images": self.image_digests(pairs),
+                "images": [(self.images.get(pair.before), self.images.get(pair.after)) for pair in pairs],
                 "captions": [pair.captions for pair in pairs],
                 "unchanged": [pair.unchanged for pair in pairs],
                 "types": [(pair.type, pair.facts) for pair in pairs],

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from artifacts.files import read_versioned, write_json
+from r3net.artifacts.files import read_versioned, write_json
 
 if TYPE_CHECKING:
     from numpy import ndarray

@@ -5,17 +5,17 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from artifacts.cache import MANIFEST, Cache, Entry, read_manifest
-from artifacts.digests import digest_value
-from artifacts.errors import R3NetError
-from artifacts.feature_index import read_index
-from artifacts.files import read_versioned, write_json
-from artifacts.history import LOG, TENSORBOARD
+from r3net.artifacts.cache import MANIFEST, Cache, Entry, read_manifest
+from r3net.artifacts.digests import digest_value
+from r3net.artifacts.errors import R3NetError
+from r3net.artifacts.feature_index import read_index
+from r3net.artifacts.files import json_text, read_versioned, write_atomically, write_json
+from r3net.artifacts.history import LOG, TENSORBOARD
 
 FORMAT = 1
 RUN, PROVENANCE = "run.json", "provenance.json"
 REPORT, MODEL = "report.html", "model"
-ABLATION_TABLES = ("table2.csv", "table5.csv", "accuracy.csv")  # ours, though not every dataset has them
+OPTIONAL = ("table2.csv", "table5.csv", "accuracy.csv", LOG, TENSORBOARD, MODEL)  # ours, though not every run has them
 
 
 def check_replaceable(folder: Path, marker: str = RUN) -> None:
@@ -44,7 +44,7 @@ def replace_folder(cache: Cache, folder: Path, fill: Callable[[Path], None]) -> 
 def _retire(old: Path, folder: Path) -> None:
     if old.exists():
         for path in old.iterdir():
-            if not (folder / path.name).exists() and path.name not in ABLATION_TABLES:
+            if not (folder / path.name).exists() and path.name not in OPTIONAL:
                 path.rename(folder / path.name)
         shutil.rmtree(old)
 
@@ -72,8 +72,9 @@ def publish_run(
 
     def fill(new: Path) -> None:
         shutil.copytree(entries["report"].path, new, ignore=shutil.ignore_patterns(MANIFEST), dirs_exist_ok=True)
-        shutil.copytree(entries["train"].path / TENSORBOARD, new / TENSORBOARD)
-        shutil.copy(entries["train"].path / LOG, new)
+        if trained := entries.get("train"):
+            shutil.copytree(trained.path / TENSORBOARD, new / TENSORBOARD)
+            shutil.copy(trained.path / LOG, new)
         if reinforced := entries.get("reinforce"):
             shutil.copytree(reinforced.path / TENSORBOARD, new / TENSORBOARD / "reinforce")
             with (new / LOG).open("a") as log:
@@ -82,6 +83,13 @@ def publish_run(
         write_json(new / RUN, {"format": FORMAT, "stages": stages, "settings": settings})
 
     replace_folder(cache, folder, fill)
+
+
+def mark_cached(folder: Path) -> None:
+    run = read_run(folder)
+    stages = {stage: about | {"status": "cached", "seconds": 0.0} for stage, about in run["stages"].items()}
+    if stages != run["stages"]:
+        write_atomically(folder / RUN, json_text(run | {"stages": stages}).encode())
 
 
 def read_run(folder: Path) -> dict[str, Any]:

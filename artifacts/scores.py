@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from artifacts.errors import R3NetError
-from artifacts.files import read_json, read_versioned, write_json
+from r3net.artifacts.errors import R3NetError
+from r3net.artifacts.files import read_json, read_versioned, write_json
 
 FORMAT = 1
 SCORES, PAIR_SCORES, CAPTIONS, REFERENCES = FILES = (

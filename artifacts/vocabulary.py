@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from artifacts.files import read_versioned, write_json
+from r3net.artifacts.files import read_versioned, write_json
 
 FORMAT = 1
 FILE = "vocabulary.json"

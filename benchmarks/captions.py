@@ -2,8 +2,8 @@
 
 import random
 
-from tasks.demo.changes import CHANGES
-from tasks.score.facts import PROPERTIES
+from r3net.rendering.demo.changes import CHANGES
+from r3net.tasks.score.facts import PROPERTIES
 
 
 def random_facts(rng: random.Random, scene: int) -> dict[str, str]:

@@ -10,15 +10,18 @@ import torchvision
 from PIL import Image
 from safetensors.torch import save_file
 
-from artifacts.digests import digest_file
-from artifacts.files import files_in
-from artifacts.jobs import Build, Job, Recipe, Runtime
-from artifacts.pairs import Dataset, write_pairs
 from benchmarks.material import Material
 from benchmarks.timing import Result, count_flops, race
-from model.backbone import DEVIATION, MEAN
-from tasks.features.build import shard_writer
-from tasks.shared.prefetch import batched
+from r3net.artifacts.cache import Build
+from r3net.artifacts.digests import digest_file
+from r3net.artifacts.files import files_in
+from r3net.artifacts.pairs import Dataset, write_pairs
+from r3net.artifacts.recipe import Recipe
+from r3net.job import Job
+from r3net.model.backbones.catalogue import IMAGENET_DEVIATION, IMAGENET_MEAN
+from r3net.prefetch import batched
+from r3net.runtime import Runtime
+from r3net.tasks.features.build import ShardWriter
 
 
 @torch.no_grad()
@@ -28,7 +31,7 @@ def extraction(material: Material) -> Result:
     resnet = torchvision.models.resnet101(zero_init_residual=True).eval()
     save_file(resnet.state_dict(), folder / "resnet101")
     layers = torch.nn.Sequential(*list(resnet.children())[:7]).to(device)
-    mean, deviation = (torch.tensor(values)[:, None, None] for values in (MEAN, DEVIATION))
+    mean, deviation = (torch.tensor(values)[:, None, None] for values in (IMAGENET_MEAN, IMAGENET_DEVIATION))
 
     def plain() -> None:
         for paths in batched(material.images, 32):
@@ -42,12 +45,13 @@ def extraction(material: Material) -> Result:
     write_pairs(folder, Dataset([], digests))
     recipe = Recipe("features", {"precision": material.precision}, {"weights": digest_file(folder / "resnet101")}, {})
     sources = {"ingest": str(folder), "data": str(folder / "images"), "weights": str(folder / "resnet101")}
-    with shard_writer(Job(recipe, str(folder), sources, Runtime(str(device))), 0, len(digests)) as write:
+    writer = ShardWriter(Job(recipe, str(folder), sources, Runtime(str(device))), 0, list(digests.values()))
+    with writer.progress:
 
         def ours() -> None:
             for shard in batched(digests.values(), 192):
                 out = Path(tempfile.mkdtemp(dir=folder))
-                write(shard, Build(out, out, {}))
+                writer.write(shard, Build(out, out, {}))
 
         times = race(plain, ours)
     flops = count_flops(lambda: layers(torch.zeros(1, 3, 224, 224, device=device)))

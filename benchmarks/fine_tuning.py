@@ -7,7 +7,7 @@ from pathlib import Path
 
 from PIL import ImageOps
 
-from tasks.demo.changes import CHANGES, make_scene
+from r3net.rendering.demo.changes import CHANGES, make_scene
 
 SCENES = {"train": 40, "val": 20, "test": 100}
 NOUNS = {"cube": "box", "sphere": "globe", "cylinder": "can"}

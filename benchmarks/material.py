@@ -10,19 +10,20 @@ import numpy as np
 import torch
 from PIL import Image
 
-from artifacts.digests import digest_value
-from artifacts.feature_index import split_into_shards, write_index
-from artifacts.features import FeatureStore, write_shard
-from artifacts.pairs import UNCHANGED, Dataset, Pair
-from artifacts.vocabulary import SPECIAL_WORDS, Vocabulary
-from model.network import R3Net
-from model.settings import DataShape, ModelSettings
-from tasks.demo.changes import CHANGES, make_scene
-from tasks.features.extractor import Extractor
-from tasks.features.settings import FeatureSettings
-from tasks.features.weights import fetch_weights
-from tasks.shared.images import load_pixels
-from tasks.shared.prefetch import batched
+from r3net.artifacts.digests import digest_value
+from r3net.artifacts.feature_index import split_into_shards, write_index
+from r3net.artifacts.features import FeatureStore, write_shard
+from r3net.artifacts.pairs import UNCHANGED, Dataset, Pair
+from r3net.artifacts.vocabulary import SPECIAL_WORDS, Vocabulary
+from r3net.backbones.extractor import Extractor
+from r3net.backbones.hub import fetch_weights
+from r3net.backbones.settings import FeatureSettings
+from r3net.images import load_pixels
+from r3net.model.paper.network import R3Net
+from r3net.model.settings import DataShape, ModelSettings
+from r3net.model_folder import blueprint_of
+from r3net.prefetch import batched
+from r3net.rendering.demo.changes import CHANGES, make_scene
 
 # CLEVR-Change has 72 words, captions of up to 22, and short ones for its distractors.
 WORDS = [f"w{number}" for number in range(72)]
@@ -80,9 +81,8 @@ class Material:
     @cached_property
     def store(self) -> FeatureStore:
         """A pretrained ResNet-50's features, which have ResNet-101's shape. Each is also saved as a .npy file."""
-        extract = Extractor(
-            FeatureSettings("fp32", "resnet50"), self.resnet50 or fetch_weights("resnet50"), self.device
-        )
+        weights, blueprint = self.resnet50 or fetch_weights("resnet50"), blueprint_of({"backbone": "resnet50"})
+        extract = Extractor(FeatureSettings("fp32", "resnet50"), blueprint, weights, self.device)
         batches = batched((load_pixels(path, 224) for path in self.images[:48]), extract.batch)
         features = torch.cat([extract(batch) for batch in batches]).cpu().contiguous().numpy()
         shards = {str(number): images for number, images in enumerate(split_into_shards(self.dataset.images.values()))}

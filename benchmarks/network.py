@@ -4,22 +4,23 @@ from itertools import count, islice
 
 import torch
 
-from artifacts.bundle import Bundle
 from benchmarks.material import VOCABULARY, Material
 from benchmarks.plain_model import PlainModel
 from benchmarks.timing import BusyClock, Result, count_flops, race
-from model.network import Change, R3Net
-from model.search import greedy
-from model.settings import END
-from tasks.decode.describe import describe
-from tasks.shared.feature_source import FeatureSource
-from tasks.shared.inference import changes
-from tasks.shared.prefetch import batched
-from tasks.train.batches import Batches
-from tasks.train.learner import Learner
-from tasks.train.objective import Objective
-from tasks.train.settings import TrainSettings
-from tasks.train.team import Member
+from r3net.artifacts.bundle import Bundle
+from r3net.describe import describe
+from r3net.feature_source import FeatureSource
+from r3net.inference import changes
+from r3net.model.decoding.greedy import greedy
+from r3net.model.interface import Change
+from r3net.model.paper.network import R3Net
+from r3net.model.settings import END
+from r3net.prefetch import batched
+from r3net.training.distributed import Replica
+from r3net.training.objective import Objective
+from r3net.training.sampler import Sampler
+from r3net.training.settings import TrainSettings
+from r3net.training.trainer import Trainer
 
 SCENES, STEPS, MEAN_WORDS = 128, 23, 9
 
@@ -27,13 +28,13 @@ SCENES, STEPS, MEAN_WORDS = 128, 23, 9
 def training(material: Material, resident: bool = False) -> Result:
     settings = TrainSettings(material.precision, batch_size=SCENES, max_words=STEPS - 1)  # type: ignore[arg-type]
     labels = [" ".join(pair.captions).split() for pair in material.dataset.pairs]
-    batches, device = Batches(material.dataset, VOCABULARY, labels, settings), material.device
+    sampler, device = Sampler(material.dataset, VOCABULARY, labels, settings), material.device
     model, plain_steps, our_steps = PlainModel(material.network()), count(), count()
     optimizer = torch.optim.Adam(model.net.parameters())
 
     def plain() -> None:
         for _ in range(material.scale):
-            images, targets = batches.at(next(plain_steps))
+            images, targets = sampler.at(next(plain_steps))
             before = material.read_npy([before for before, _ in images[::2]])
             afters = [material.read_npy([after for _, after in images[half::2]]) for half in (0, 1)]
             tokens, skeleton = (
@@ -48,18 +49,18 @@ def training(material: Material, resident: bool = False) -> Result:
     source = FeatureSource(material.store, device)
     if resident:
         source.keep_if_they_fit(material.store.places, None)
-    counted = Learner(Objective(material.network()), source, settings, Member(device))
-    flops = count_flops(lambda: counted.learn(0, counted.load(batches.at(0)))) / (2 * SCENES)  # unpadded, unreplayed
-    learner = Learner(Objective(material.network()), source, settings, Member(device), material.graphs)
+    counted = Trainer(Objective(material.network()), source, settings, Replica(device))
+    flops = count_flops(lambda: counted.step(0, counted.load(sampler.at(0)))) / (2 * SCENES)  # unpadded, unreplayed
+    trainer = Trainer(Objective(material.network()), source, settings, Replica(device), material.graphs)
     steps, waits = material.scale**2, []
 
     def ours() -> None:
         """All loading falls inside the timing, and the first batch's is waited for."""
         busy = BusyClock(device)
-        loaded = source.ahead(lambda at: learner.load(batches.at(at)), islice(our_steps, steps), training=True)
+        loaded = source.ahead(lambda at: trainer.load(sampler.at(at)), islice(our_steps, steps), training=True)
         for step, parts in enumerate(loaded):
             with busy:
-                learner.learn(step, parts)
+                trainer.step(step, parts)
         waits.append(busy.idle_share())
 
     times = race(plain, ours, in_a_row=3)  # a turn's first step pays to get its memory back from the other

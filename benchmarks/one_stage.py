@@ -3,28 +3,31 @@
 import sys
 from functools import partial
 
-from artifacts.feature_index import shard_recipes
-from artifacts.jobs import Build
-from artifacts.leases import THIS_COMMAND
+from pipeline.dag import STAGES
 from pipeline.options import resolve
-from pipeline.plan import STAGES, Plan
-from tasks.features.task import ExtractShards
+from pipeline.plan import Plan
+from r3net.artifacts.cache import Build
+from r3net.artifacts.feature_index import shard_recipes
+from r3net.artifacts.leases import THIS_COMMAND
+from r3net.tasks.features.task import ExtractShards
 
 SYNTHETIC = "synthetic"  # in place of a stage: random features where the backbone's would be
+SHAPE = (256, 10, 10)  # the small preset's
 
 
 def _write_synthetic(plan: Plan) -> None:
     import numpy as np
 
-    from artifacts.features import write_shard
+    from r3net.artifacts.features import Row, write_rows, write_shard
 
-    values = np.random.default_rng(0).normal(size=(255, *plan.options.features.shape)).clip(min=0).astype(np.float16)
+    values = np.random.default_rng(0).normal(size=(255, *SHAPE)).clip(min=0).astype(np.float16)
 
     def write(images: list[str], build: Build) -> None:
         write_shard(build.out, images, values[: len(images)])
+        write_rows(build.out, [Row(image, None, SYNTHETIC) for image in images])
 
-    assert plan.dataset
-    for recipe, images in shard_recipes(plan.steps["features"].job.recipe, plan.dataset.images.values()):
+    assert plan.inputs.dataset
+    for recipe, images in shard_recipes(plan.steps["features"].job.recipe, plan.inputs.dataset.images.values()):
         plan.cache.build(recipe, partial(write, images))
 
 

@@ -8,9 +8,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from model.encoder import RelationEmbedding
-from model.network import R3Net
-from model.settings import END, PAD, START
+from r3net.model.paper.encoder import RelationEmbedding
+from r3net.model.paper.network import R3Net
+from r3net.model.settings import END, PAD, START
 
 LstmStates = tuple[tuple[Tensor, Tensor], tuple[Tensor, Tensor]]
 

@@ -13,9 +13,9 @@ from pathlib import Path
 from benchmarks.captions import random_facts
 from benchmarks.one_stage import SYNTHETIC
 from pipeline.flags import dashed
-from tasks.demo.captions import UNCHANGED, describe
-from tasks.demo.changes import CHANGES, make_scene
-from tasks.demo.dataset import FOLDERS
+from r3net.rendering.demo.captions import UNCHANGED, describe
+from r3net.rendering.demo.changes import CHANGES, make_scene
+from r3net.rendering.demo.dataset import FOLDERS
 
 LATER_STAGES = ("train", "decode", "score", "report")
 

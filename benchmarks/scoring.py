@@ -6,7 +6,7 @@ import random
 from benchmarks.captions import random_facts
 from benchmarks.material import Material
 from benchmarks.timing import Result, race
-from tasks.demo.captions import UNCHANGED, describe
+from r3net.rendering.demo.captions import UNCHANGED, describe
 
 PAIRS = 8000
 
@@ -28,8 +28,8 @@ def scoring(_: Material) -> Result:
     from pycocoevalcap.rouge.rouge import Rouge
     from pycocoevalcap.tokenizer.ptbtokenizer import PTBTokenizer
 
-    from tasks.score.corpus import Corpus
-    from tasks.score.metrics import groups_by_type, score_groups
+    from r3net.tasks.score.corpus import Corpus
+    from r3net.tasks.score.metrics import groups_by_type, score_groups
 
     captions, references, types = _corpus()
     groups, theirs, mine = groups_by_type(types), {}, {}

@@ -4,10 +4,10 @@ import argparse
 from pathlib import Path
 
 from pipeline import Captioner
-from tasks.demo.captions import UNCHANGED
-from tasks.ingest.datasets.clevr_change import read
-from tasks.score.facts import claims
-from tasks.score.hard_facts import split_relation
+from r3net.rendering.demo.captions import UNCHANGED
+from r3net.tasks.ingest.datasets.clevr_change import read
+from r3net.tasks.score.facts import claims
+from r3net.tasks.score.hard_facts import split_relation
 
 
 def names_the_same(caption: str, reference: str) -> bool:

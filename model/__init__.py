@@ -1,1 +1,1 @@
-"""R3Net in torch. Equation numbers are those of Tu et al., EMNLP 2021; † marks where their code differs."""
+"""The networks, in torch alone. `variants.py` lists them, and `interface.py` says what they share."""

@@ -1,9 +1,10 @@
 """The model's shape. Free of torch, so that a cached run can read it."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 Variant = Literal["baseline", "rrm", "r3net", "r3net_ssp", "r3net_plus"]
+PAPER_VARIANTS = ("baseline", "rrm", "r3net", "r3net_ssp")
 PAD, UNKNOWN, START, END = range(4)
 NORM_GROUPS = 32
 DROPOUTS = ("dropout", "attention_dropout", "feature_dropout")
@@ -33,6 +34,8 @@ class ModelSettings:
     """Dropout rate on the backbone's features."""
 
     def __post_init__(self) -> None:
+        if self.variant not in get_args(Variant):
+            raise ValueError(f"{self.variant} is not a variant. This r3net has {', '.join(get_args(Variant))}")
         if self.width % self.heads:
             raise ValueError(f"--width ({self.width}) must be a multiple of --heads ({self.heads})")
         if self.localizer_width % NORM_GROUPS:
@@ -41,20 +44,8 @@ class ModelSettings:
             raise ValueError("--dropout, --attention-dropout and --feature-dropout must be below 1")
 
     @property
-    def has_reconstruction(self) -> bool:
-        return self.variant != "baseline"
-
-    @property
-    def has_relation(self) -> bool:
-        return self.variant not in ("baseline", "rrm")
-
-    @property
     def has_skeleton(self) -> bool:
-        return self.variant in ("r3net_ssp", "r3net_plus")
-
-    @property
-    def is_plus(self) -> bool:
-        return self.variant == "r3net_plus"
+        return self.variant not in ("baseline", "rrm", "r3net")
 
 
 @dataclass(frozen=True)

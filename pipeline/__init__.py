@@ -1,4 +1,4 @@
-"""What users call: the Luigi goals, the `r3net` command and `Captioner`."""
+"""The DAG and the commands: the Luigi goals, and `r3net`."""
 
 import importlib
 import sys
@@ -6,20 +6,19 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from pipeline.ablation import Ablation
-    from pipeline.captioner import Caption, Captioner
-    from pipeline.goals import Features, Ingest, RunAll, Train, Vocabulary
+    from pipeline.goals import Evaluate, Features, Ingest, RunAll, Train, Vocabulary
+    from r3net import Caption, Captioner, R3NetError
 
-from artifacts.errors import R3NetError
-
-__all__ = ["Ablation", "Caption", "Captioner", "Features", "Ingest", "R3NetError", "RunAll", "Train", "Vocabulary"]
-_HOMES = {"Ablation": "ablation", "Caption": "captioner", "Captioner": "captioner"}
+__all__ = ["Ablation", "Evaluate", "Features", "Ingest", "RunAll", "Train", "Vocabulary"]
+__all__ += ["Caption", "Captioner", "R3NetError"]
+_HOMES = {"Ablation": "pipeline.ablation", **dict.fromkeys(("Caption", "Captioner", "R3NetError"), "r3net")}
 
 
 def __getattr__(name: str) -> Any:
     """Imports on first use, so that `r3net --help` waits for neither Luigi nor torch."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"pipeline.{_HOMES.get(name, 'goals')}"), name)
+    return getattr(importlib.import_module(_HOMES.get(name, "pipeline.goals")), name)
 
 
 if "luigi" in sys.modules:  # `luigi --module pipeline` looks for the goals as soon as this import ends

@@ -5,17 +5,18 @@ from pathlib import Path
 
 import luigi
 
-from artifacts.cache import Cache
-from artifacts.errors import R3NetError
-from artifacts.files import write_json
-from artifacts.runs import FORMAT, check_replaceable, read_run, replace_folder
-from artifacts.scores import read_scores
 from pipeline.ablation_tables import write_tables
+from pipeline.flagged import Flagged, Text
 from pipeline.flags import Flag
-from pipeline.goals import Flagged, RunAll, Text
+from pipeline.goals import RunAll
 from pipeline.plan import Plan
+from r3net.artifacts.cache import Cache
+from r3net.artifacts.errors import R3NetError
+from r3net.artifacts.files import write_json
+from r3net.artifacts.runs import FORMAT, check_replaceable, read_run, replace_folder
+from r3net.artifacts.scores import read_scores
+from r3net.model.settings import PAPER_VARIANTS
 
-VARIANTS = ("baseline", "rrm", "r3net", "r3net_ssp")
 INDEX = "ablation.json"
 SEEDS = Flag("seeds", int, "How many seeds to train each variant with, counting up from --seed. Default: 3.")
 
@@ -45,11 +46,18 @@ class Ablation(Flagged):
                 )
                 for seed in range(first, first + SEEDS.parse(self.seeds))
             ]
-            for variant in VARIANTS
+            for variant in PAPER_VARIANTS
         }
 
     def complete(self) -> bool:
         return False  # its runs are cached, and the tables take no time
+
+    def requires(self) -> list[AblationRun]:
+        """The runs with nothing to do, so that Luigi visits them, and their run.json says so."""
+        try:
+            return [run for group in self.runs().values() for run in group if run.complete()]
+        except R3NetError:
+            return []  # `run` reports it
 
     def run(self) -> Iterator[list[AblationRun] | luigi.Task]:
         runs = self.runs()

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from artifacts.scores import HEADLINE, SCALE, groups_of
+from r3net.artifacts.scores import HEADLINE, SCALE, groups_of
 
 Scores = dict[str, list[dict[str, Any]]]  # variant → each seed's scores.json
 Cell = tuple[float, float | None] | None  # mean and sample standard deviation

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
-from artifacts.errors import R3NetError, describe, suggestion
 from pipeline.flags import check_known, dashed
 from pipeline.options import FLAGS
 from pipeline.tables import never_fail_to_print
+from r3net.artifacts.errors import R3NetError, describe, suggestion
 
 
 class Parser(argparse.ArgumentParser):
@@ -73,8 +73,9 @@ def build_parser() -> tuple[Parser, dict[str, Parser]]:
 
     _add_run_flags(command("status", "Say which stages RunAll will or may run with these flags, and why."), *FLAGS)
 
-    gc = command("gc", "Remove cached results that no named run uses, and abandoned builds.")
+    gc = command("gc", "Remove cached results that no named run uses, and that no unfinished run can resume from.")
     gc.add_argument("--dry-run", action="store_true", help="Only say what would go.")
+    gc.add_argument("--unfinished", action="store_true", help="Also remove what unfinished runs could resume from.")
     _add_run_flags(gc, "workdir")
 
     compare = command("compare", "Show how runs differ, and whether their CIDEr differs by more than chance.")

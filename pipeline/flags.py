@@ -1,4 +1,4 @@
-"""Each field of a settings dataclass is a flag, and the text under it is the flag's help."""
+"""Each field of a settings dataclass is a flag, and the text under it is the flag's help. One with no text is none."""
 
 import ast
 import inspect
@@ -9,7 +9,7 @@ from itertools import pairwise
 from types import UnionType
 from typing import Any, Literal, Union, get_args, get_origin
 
-from artifacts.errors import R3NetError, suggestion
+from r3net.artifacts.errors import R3NetError, suggestion
 
 MAY_BE_ZERO = ("seed", "limit", "cider_steps")
 SWITCH_VALUES = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
@@ -64,7 +64,7 @@ def flags_of(*kinds: type) -> dict[str, Flag]:
     flags = {}
     for kind in kinds:
         texts = _field_texts(kind)
-        for field in fields(kind):
+        for field in (field for field in fields(kind) if field.name in texts):
             item = get_args(field.type)[0] if get_origin(field.type) is tuple else field.type
             choices = f" Values: {', '.join(get_args(item))}." if get_origin(item) is Literal else ""
             flags[field.name] = Flag(field.name, field.type, texts[field.name] + choices)

@@ -5,65 +5,25 @@ import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import luigi
-from luigi.cmdline_parser import CmdlineParser
 
-from artifacts.cache import Cache
-from artifacts.digests import digest_value
-from artifacts.errors import R3NetError
-from artifacts.leases import THIS_COMMAND, Lease
-from artifacts.runs import check_replaceable, publish_run, read_run
-from pipeline.options import FLAGS, Options, configured_flags, resolve
-from pipeline.plan import STAGES, Plan
+from pipeline.dag import STAGES
+from pipeline.evaluation import MODEL, SPLIT, evaluation_options
+from pipeline.flagged import Flagged, Text
+from pipeline.options import Options, configured_flags
+from pipeline.plan import Plan
 from pipeline.summary import summary
-from tasks.features.task import ExtractShards
-from tasks.features.weights import fetch_weights
-from tasks.ingest.obtain import obtain
-from tasks.score.jars import obstacles
-from tasks.shared.processes import torchrun_rank
-
-
-class Text(luigi.Parameter):
-    """Keeps a flag as typed. `resolve` parses it, and can say more about a mistake than Luigi would."""
-
-    def normalize(self, x: Any) -> str:
-        return ",".join(map(str, x)) if isinstance(x, list | tuple) else "" if x is None else str(x)
-
-    def _warn_on_wrong_param_type(self, param_name: str, param_value: Any) -> None:
-        """Any type is welcome."""
-
-
-class Switch(Text):
-    @classmethod
-    def _parser_kwargs(cls, param_name: str, task_name: str | None = None) -> dict[str, Any]:
-        return super()._parser_kwargs(param_name, task_name) | {"nargs": "?", "const": "true"}
-
-
-_PARAMETERS = {
-    name: (Switch if flag.kind is bool else Text)(default="", description=flag.help) for name, flag in FLAGS.items()
-}
-_WithFlags: Any = type("WithFlags", (), _PARAMETERS)
-
-
-class Flagged(_WithFlags, luigi.Task):
-    """A task with RunAll's flags."""
-
-    # Luigi's scheduler would take two commands with the same flags for one task, though the data may have changed.
-    command = luigi.Parameter(default=THIS_COMMAND, description="Set by r3net, to tell commands apart.")
-
-    @property
-    def given(self) -> dict[str, str]:
-        return {name: text for name in FLAGS if (text := getattr(self, name))}
-
-    @cached_property
-    def options(self) -> Options:
-        return resolve(configured_flags() | self.given)
-
-    def is_named_on_command_line(self) -> bool:
-        parser = CmdlineParser.get_instance()
-        return parser is not None and parser.known_args.root_task == self.get_task_family()
+from r3net.artifacts.cache import Cache
+from r3net.artifacts.digests import digest_value
+from r3net.artifacts.errors import R3NetError
+from r3net.artifacts.leases import Lease, release_finished
+from r3net.artifacts.runs import check_replaceable, mark_cached, publish_run, read_run
+from r3net.processes import torchrun_rank
+from r3net.tasks.features.task import ExtractShards
+from r3net.tasks.ingest.obtain import obtain
+from r3net.tasks.score.jars import obstacles
 
 
 class Goal(Flagged):
@@ -73,7 +33,7 @@ class Goal(Flagged):
 
     @property
     def holder(self) -> str:
-        return f"{self.command}-{digest_value([self.stage, self.given])[:8]}"
+        return f"{self.command}-{digest_value([self.stage, self.to_str_params()])[:8]}"
 
     def complete(self) -> bool:
         if self.is_named_on_command_line():
@@ -114,7 +74,7 @@ class Goal(Flagged):
             if "tagger" in step.absent:
                 raise R3NetError("spaCy's English model is not installed. Run `r3net setup`.")
             if "weights" in step.absent:
-                fetch_weights(self.options.features.backbone)
+                plan.inputs.download_backbone()
             elif stage == "features" and plan.missing_shards:
                 tasks.append(ExtractShards.for_job(step.job, self.holder))
             else:
@@ -122,8 +82,8 @@ class Goal(Flagged):
         return tasks
 
     def on_failure(self, exception: BaseException) -> str:
-        with suppress(R3NetError):
-            Lease(Cache(self.options.workdir), self.holder).release()
+        with suppress(R3NetError, OSError):
+            Lease(Cache(self.options.workdir), self.holder).abandon()
         return str(super().on_failure(exception))
 
     def begin(self) -> None:
@@ -167,8 +127,26 @@ class RunAll(Goal):
     def publish(self, plan: Plan, ran: dict[str, float]) -> None:
         check_replaceable(self.options.run_dir)
         publish_run(plan.cache, self.options.run_dir, plan.entries, ran, self.options.settings)
+        release_finished(plan.cache, plan.folders)
 
     def finish(self, plan: Plan, ran: dict[str, float]) -> None:
         if not torchrun_rank():
             self.publish(plan, ran)
             super().finish(plan, ran)
+
+
+@RunAll.event_handler(luigi.Event.DEPENDENCY_PRESENT)
+def _note_that_nothing_ran(goal: RunAll) -> None:
+    """Luigi does not run a task that it finds complete, and run.json would still tell of the run before."""
+    mark_cached(goal.options.run_dir)
+
+
+class Evaluate(RunAll):
+    """Decodes, scores and reports with a model that was trained elsewhere."""
+
+    model = Text(default="", description=MODEL.help)
+    split = Text(default="", description=SPLIT.help)
+
+    @cached_property
+    def options(self) -> Options:
+        return evaluation_options(self.model, self.split, configured_flags(), self.given)

@@ -5,18 +5,19 @@ import multiprocessing
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import pairwise
 from types import TracebackType
 
 from luigi.configuration import get_config
 from luigi.task_register import Register
 from luigi.worker import TaskProcess
 
-from artifacts.errors import R3NetError, describe
 from pipeline.flags import check_known, dashed
 from pipeline.tables import never_fail_to_print
-from tasks.shared.processes import exit_with_parent
+from r3net.artifacts.errors import R3NetError, describe
+from r3net.processes import exit_with_parent
 
-GOALS = ("RunAll", "Ingest", "Features", "Vocabulary", "Train", "Ablation")
+GOALS = ("RunAll", "Ingest", "Features", "Vocabulary", "Train", "Evaluate", "Ablation")
 # Luigi exits with 0 after each of these, unless told otherwise.
 FAILURES = ("task_failed", "missing_data", "already_running", "scheduling_error", "not_run", "unhandled_exception")
 SCHEDULER_OPTIONS = ("scheduler_host", "scheduler_port", "scheduler_url")
@@ -78,7 +79,10 @@ def _set_defaults(flags: list[str]) -> None:
 
 
 def adopt_command_line(arguments: list[str]) -> None:
-    goal = next((argument for argument in arguments if argument in GOALS), None)
+    """Another project's command line is left alone, even if its task has the name of one of ours."""
+    words = [word for argument in arguments for word in argument.split("=", 1)]
+    is_ours = any(word == "pipeline" and flag == "--module" for flag, word in pairwise(words))
+    goal = next((argument for argument in arguments if is_ours and argument in GOALS), None)
     if goal:
         sys.excepthook = _quiet_interrupt
     import pipeline.ablation  # noqa: F401 (registers the goals)

@@ -5,19 +5,20 @@ from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any, Literal, get_args
 
-from artifacts.bundle import Bundle, read_bundle
-from artifacts.errors import R3NetError, suggestion
-from artifacts.jobs import Runtime, restore
-from model.settings import DROPOUTS, ModelSettings
 from pipeline.flags import dashed, flags_of
 from pipeline.presets import default_preset, preset_values
-from tasks.decode.settings import DecodeSettings
-from tasks.features.settings import FeatureSettings
-from tasks.ingest.settings import DatasetName, DataSettings
-from tasks.reinforce.settings import ReinforceSettings
-from tasks.score.settings import ScoreSettings
-from tasks.train.settings import TrainSettings
-from tasks.vocabulary.settings import VocabularySettings
+from r3net.artifacts.bundle import Bundle, read_bundle
+from r3net.artifacts.errors import R3NetError, suggestion
+from r3net.artifacts.recipe import restore
+from r3net.backbones.settings import FeatureSettings
+from r3net.model.decoding.settings import DecodeSettings
+from r3net.model.settings import DROPOUTS, ModelSettings
+from r3net.runtime import Runtime
+from r3net.tasks.ingest.settings import DatasetName, DataSettings
+from r3net.tasks.reinforce.settings import ReinforceSettings
+from r3net.tasks.score.settings import ScoreSettings
+from r3net.tasks.vocabulary.settings import VocabularySettings
+from r3net.training.settings import TrainSettings
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,7 @@ class RunSettings:
     """A local file of backbone weights, safetensors or a torch state dict. Default: the hub's."""
     init_from: str = ""
     """A model folder to fine-tune. It sets the backbone, the variant and the sizes."""
+    trained_model: str = ""  # set by Evaluate
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,7 @@ class Options:
     @property
     def settings(self) -> dict[str, Any]:
         """All that can shape a result."""
-        parts = (
+        parts: tuple[Any, ...] = (
             self.data,
             self.features,
             self.vocabulary,
@@ -80,6 +82,8 @@ class Options:
             self.decode,
             self.score,
         )
+        if self.run.trained_model:
+            parts = (self.data, self.features, self.model, self.decode, self.score)
         return {name: value for part in parts for name, value in asdict(part).items()}
 
 

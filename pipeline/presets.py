@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tasks.ingest.settings import DEMOS
+from r3net.tasks.ingest.settings import DEMOS
 
 PAPER_BY_DATASET: dict[str, dict[str, Any]] = {
     "clevr_change": {"steps": 10_000, "batch_size": 128, "max_words": 22},

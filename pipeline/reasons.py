@@ -2,12 +2,13 @@
 
 from typing import Any
 
-from artifacts.cache import BUILD_SUFFIX, read_manifest
-from artifacts.errors import R3NetError
-from artifacts.pairs import read_pairs
-from artifacts.runs import read_provenance, setting
-from pipeline.plan import STAGES, Plan
-from tasks.ingest.scan import UNREADABLE
+from pipeline.dag import STAGES
+from pipeline.plan import Plan
+from r3net.artifacts.cache import BUILD_SUFFIX
+from r3net.artifacts.errors import R3NetError
+from r3net.artifacts.pairs import read_pairs
+from r3net.artifacts.runs import read_provenance, setting
+from r3net.tasks.ingest.scan import UNREADABLE
 
 Manifest = dict[str, Any]
 
@@ -28,16 +29,15 @@ def _last_manifest(plan: Plan, stage: str) -> Manifest | None:
     try:
         return dict(read_provenance(plan.options.run_dir)["stages"][stage])
     except (R3NetError, KeyError):  # no such run, or one without this stage
-        manifests = filter(None, map(read_manifest, plan.cache.root.glob(f"{stage}/*")))
-        return max((m for m in manifests if "shard" not in m["inputs"]), key=lambda m: m["finished"], default=None)
+        return next((manifest for manifest in plan.cache.manifests(stage) if "shard" not in manifest["inputs"]), None)
 
 
 def _image_changes(plan: Plan) -> list[str]:
     last = _last_manifest(plan, "ingest")
     entry = last and plan.cache.verified(plan.cache.root / "ingest" / last["key"])
-    if not entry or not plan.dataset:
+    if not entry or not plan.inputs.dataset:
         return []
-    old, new = read_pairs(entry.path).images, plan.dataset.images
+    old, new = read_pairs(entry.path).images, plan.inputs.dataset.images
     counts = {
         "changed": sum(new[path] not in (old[path], UNREADABLE) for path in old.keys() & new.keys()),
         "added": len(new.keys() - old.keys()),
@@ -60,6 +60,8 @@ def _differences(plan: Plan, stage: str, last: Manifest) -> list[str]:
     if stage in ("ingest", "features") and (images := _image_changes(plan)):
         reasons += images
         changed = [name for name in changed if not name.endswith(("images", "paths"))]
+    if any(name.endswith("images") or name == "backbone" for name in changed):
+        changed = [name for name in changed if name != "features"]  # which goes without saying
     if changed:
         reasons.append(f"{', '.join(dict.fromkeys(INPUT_NAMES.get(name, name) for name in changed))} changed")
     if edited := [file for file in last["code"] | recipe.code if last["code"].get(file) != recipe.code.get(file)]:
@@ -79,7 +81,7 @@ def forecast(plan: Plan, stage: str) -> tuple[str, str]:
         known = step.job.recipe
         could_match = any(
             (m["settings"], m["code"]) == (known.settings, known.code) and known.inputs.items() <= m["inputs"].items()
-            for m in filter(None, map(read_manifest, folder.parent.glob("*")))
+            for m in plan.cache.manifests(stage)
         )
         waits = [TO_OBTAIN[what] for what in step.absent if what in TO_OBTAIN]
         if earlier := [what for what in step.absent if what in STAGES]:
@@ -89,6 +91,13 @@ def forecast(plan: Plan, stage: str) -> tuple[str, str]:
         reasons = ["its cached files are missing or damaged"]
     if folder.with_suffix(BUILD_SUFFIX).exists():
         reasons.append("it was started, and will carry on")
+    if (
+        stage == "features"
+        and last
+        and (last["settings"], last["inputs"]) == (step.job.recipe.settings, step.job.recipe.inputs)
+        and last["code"] != step.job.recipe.code
+    ):
+        return "may run", "; ".join([*reasons, "for the images that a quick check finds to come out different"])
     if stage == "features":
-        reasons.append(f"{len(plan.missing_shards):,} of {_count(len(plan.shards), 'shard')} to extract")
+        reasons.append(f"{len(plan.missing_shards):,} of {_count(len(plan.shards), 'shard')} to make")
     return "will run", "; ".join(reasons)

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from artifacts.runs import MODEL, REPORT
-from artifacts.scores import CAPTIONS, HEADLINE, groups_of, read_coco, read_scores
 from pipeline.plan import Plan
 from pipeline.tables import aligned, number, printable, score_table
+from r3net.artifacts.runs import MODEL, REPORT
+from r3net.artifacts.scores import CAPTIONS, HEADLINE, groups_of, read_coco, read_scores
 
 EXAMPLES = 4
 
@@ -23,10 +23,11 @@ def _results(folder: Path) -> list[str]:
         if checks[name] is not None:
             notes.append(f"{label}: {number(checks[name])}%")
     examples = [f"{pair_id}: {caption or '(no words)'}" for pair_id, caption in read_coco(folder / CAPTIONS)[:EXAMPLES]]
+    places = {"report": folder / REPORT, "model": folder / MODEL, "all files": folder}
     return [
         "\n".join([score_table(groups | {"image-blind": checks["blind"]}, HEADLINE), *notes]),
         "\n".join(map(printable, examples)),
-        aligned([["report", str(folder / REPORT)], ["model", str(folder / MODEL)], ["all files", str(folder)]], left=2),
+        aligned([[name, str(path)] for name, path in places.items() if path.exists()], left=2),
     ]
 
 

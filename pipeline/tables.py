@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from artifacts.scores import SCALE
+from r3net.artifacts.scores import SCALE
 
 
 def never_fail_to_print() -> None:

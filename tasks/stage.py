@@ -9,11 +9,12 @@ from typing import Any, ClassVar, Self
 import luigi
 from luigi.parameter import ParameterVisibility
 
-from artifacts.cache import Cache
-from artifacts.code import code_digests
-from artifacts.errors import R3NetError
-from artifacts.jobs import Build, Job, Recipe
-from artifacts.leases import Lease
+from r3net.artifacts.cache import Build, Cache
+from r3net.artifacts.code import code_digests
+from r3net.artifacts.errors import R3NetError
+from r3net.artifacts.leases import Lease
+from r3net.artifacts.recipe import Recipe
+from r3net.job import Job
 
 
 class Stage(luigi.Task):
@@ -22,6 +23,7 @@ class Stage(luigi.Task):
     So each run has tasks of its own, and none waits for the scheduler to give up on a killed worker.
     """
 
+    task_namespace = "r3net"
     stage: ClassVar[str]
     needs: ClassVar[tuple[str, ...]] = ()
     uses_device: ClassVar[bool] = False
@@ -33,7 +35,7 @@ class Stage(luigi.Task):
     @classmethod
     def work_module(cls) -> str:
         """Imported only when there is work to do. Its code, and all that it imports, is in the key."""
-        return f"tasks.{cls.stage}.build"
+        return f"r3net.tasks.{cls.stage}.build"
 
     @classmethod
     def for_job(cls, job: Job, holder: str) -> Self:
@@ -59,7 +61,8 @@ class Stage(luigi.Task):
 
     def build(self, cache: Cache, recipe: Recipe, work: Callable[[Build], None], wait: bool = True) -> None:
         started = time.monotonic()
-        if cache.build(recipe, work, wait):
+        built = cache.build(recipe, work, wait)
+        if built and "same_as" not in built.notes:  # else it only checked that an earlier result still holds
             Lease(cache, self.holder).note_work(self.stage, time.monotonic() - started)
 
     def run(self) -> None:

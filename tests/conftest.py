@@ -4,7 +4,7 @@ import torchvision
 from safetensors.torch import save_file
 
 from pipeline.cli import main
-from tasks.demo.dataset import captioned_scene, write_dataset
+from r3net.rendering.demo.dataset import captioned_scene, write_dataset
 from tests.support import Project, squares
 
 

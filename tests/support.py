@@ -17,11 +17,11 @@ import pytest
 from PIL import Image
 
 import pipeline.ablation  # noqa: F401 (registers the goals)
-from artifacts.errors import describe
+from r3net.artifacts.errors import describe
 
 ROOT = Path(__file__).resolve().parent.parent
 BIN = Path(sys.executable).parent
-PACKAGES = ("pipeline", "tasks", "model", "artifacts")
+PACKAGES = ("pipeline", "r3net", "tasks", "model", "artifacts")
 RESULTS = ("captions.json", "references.json", "scores.json", "model/model.safetensors", "report.html")
 COLOURS = {"red": (220, 30, 30), "green": (30, 200, 30), "blue": (30, 30, 220), "yellow": (230, 230, 30)}
 QUICK = {"preset": "smoke", "image_size": 32, "steps": 4, "max_words": 6, "device": "cpu", "precision": "fp32"}
@@ -50,6 +50,17 @@ def edit_json(path, change):
     content = read(path)
     change(content)
     path.write_text(json.dumps(content))
+
+
+def copy_sources(folder):
+    for package in PACKAGES:
+        shutil.copytree(ROOT / package, folder / package, symlinks=True, ignore=shutil.ignore_patterns("__pycache__"))
+    return folder
+
+
+def edit_text(path, old, new):
+    assert old in path.read_text()
+    path.write_text(path.read_text().replace(old, new))
 
 
 def flip_byte(path, share=0.5):

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from artifacts.predictions import read_predictions
-from pipeline import Captioner, R3NetError
+from r3net import Captioner, R3NetError
+from r3net.artifacts.predictions import read_predictions
 from tests.support import command, edit_json, flip_byte, read
 
 
@@ -80,6 +80,7 @@ def test_a_model_trained_on_a_local_weights_file_carries_them(project, tmp_path,
         (lambda model: flip_byte(model / "model.safetensors"), "damaged"),
         (lambda model: (model / "vocabulary.json").unlink(), "lacks vocabulary.json"),
         (lambda model: edit_json(model / "config.json", lambda config: config.update(format=99)), "Upgrade r3net"),
+        (lambda model: edit_json(model / "config.json", lambda c: c["model"].update(variant="x")), "not a variant"),
         (shutil.rmtree, "does not exist"),
     ],
 )

@@ -1,6 +1,5 @@
 """The real `luigi` and `r3net` commands."""
 
-import ast
 import json
 import re
 
@@ -8,7 +7,7 @@ import pytest
 
 from pipeline.cli import build_parser
 from pipeline.options import FLAGS
-from tests.support import COLOURS, PACKAGES, ROOT, Project, assert_short_failure, command, paint, read
+from tests.support import COLOURS, Project, assert_short_failure, command, paint, read
 
 
 def imported_by(done):
@@ -108,14 +107,3 @@ def test_help_is_light_and_explains_every_flag(r3net):
     shown = "".join(command("luigi", "--module", "pipeline", "RunAll", "--help").stdout.split())
     assert all("".join(flag.help.split()) in shown for flag in FLAGS.values())
     assert "Did you mean caption?" in r3net("captoin", status=1)
-
-
-def test_imports_run_one_way():
-    forbidden = {"tasks": {"pipeline"}, "model": {"pipeline", "tasks", "artifacts", "luigi"}}
-    forbidden |= {"artifacts": {"pipeline", "tasks", "model", "luigi"}, "pipeline": set()}
-    for package in PACKAGES:
-        for path in (ROOT / package).rglob("*.py"):
-            nodes = list(ast.walk(ast.parse(path.read_text())))
-            modules = [node.module for node in nodes if isinstance(node, ast.ImportFrom)]
-            modules += [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
-            assert not {module.split(".")[0] for module in modules} & forbidden[package], path

@@ -3,12 +3,13 @@
 import pytest
 import torch
 
-from model.alignment import Alignment
-from model.comparison import Comparison
-from model.network import ImagePairs, R3Net
-from model.novelty import NoveltyPrior
-from model.settings import DataShape, ModelSettings
-from model.steady import SteadyFeatures
+from r3net.model.additions.alignment import Alignment
+from r3net.model.additions.comparison import Comparison
+from r3net.model.additions.novelty import NoveltyPrior
+from r3net.model.additions.plus import R3NetPlus
+from r3net.model.additions.steady import SteadyFeatures
+from r3net.model.interface import ImagePairs
+from r3net.model.settings import DataShape, ModelSettings
 
 SHAPE = DataShape(16, 12, 14, 5, 1)
 PLACES = torch.cartesian_prod(torch.arange(12), torch.arange(14)).float()
@@ -73,7 +74,7 @@ def test_directions_from_few_pairs_are_about_as_steady_on_new_ones():
 
 def test_each_attention_map_lies_over_its_own_image():
     images = [blobs(side, looks) for *sides, looks in (scene(seed, 1, 0, 0.3) for seed in range(30)) for side in sides]
-    network = R3Net(ModelSettings("r3net_plus", width=16), SHAPE).eval()
+    network = R3NetPlus(ModelSettings("r3net_plus", width=16), SHAPE).eval()
     network.compare.calibrate(torch.stack(images), torch.arange(0, 60, 2), torch.arange(1, 60, 2))
     old, new, looks = scene(0, 1, 0, 2.0)
     old[0], new[0] = torch.tensor([3.0, 9.0]), torch.tensor([5.0, 11.0])

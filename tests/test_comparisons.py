@@ -4,8 +4,8 @@ import statistics
 
 import pytest
 
-from pipeline.ablation import VARIANTS
 from pipeline.ablation_tables import Table, as_latex, as_markdown, write_csv
+from r3net.model.settings import PAPER_VARIANTS
 from tests.support import read
 
 
@@ -18,7 +18,7 @@ def test_the_ablation_shares_features_and_writes_three_formats(demo, tmp_path):
     folder = project.workdir / "run-ablation"
     with (folder / "table1.csv").open() as file:
         rows = {row["variant"]: row for row in csv.DictReader(file)}
-    assert tuple(rows) == VARIANTS
+    assert tuple(rows) == PAPER_VARIANTS
     values = [read(project.out(f"run-rrm-seed{seed}") / "scores.json")["all"]["ROUGE-L"] for seed in (0, 1)]
     mean, spread = statistics.mean(values), statistics.stdev(values)
     assert spread > 0
@@ -31,6 +31,7 @@ def test_the_ablation_shares_features_and_writes_three_formats(demo, tmp_path):
 
     project.run("Ablation", seeds=2, steps=10, learning_rate=0.02)
     assert len(list(project.workdir.glob("cache/train/*"))) == 1 + 8
+    assert project.ran("run-rrm-seed1") == set()
 
 
 def test_a_users_type_stays_text_in_every_format(tmp_path):

@@ -23,10 +23,14 @@ def test_it_learns_and_repeats_itself_when_deterministic(learnt, tmp_path):
 @pytest.mark.parametrize("gigabytes", [0, 1])
 def test_replayed_steps_equal_launched_ones(learnt, tmp_path, monkeypatch, variant, gigabytes):
     flags, losses = {"variant": variant, "feature_cache_gb": gigabytes, "steps": 10, "precision": "fp32"}, []
+    replays, replay = [], torch.cuda.CUDAGraph.replay
+    monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda graph: replays.append(replay(graph)))
     for graphs in (12, 0):  # with none allowed, the batches are still padded alike, so dropout draws the same
-        monkeypatch.setattr("tasks.train.replay.MOST_GRAPHS", graphs)
+        monkeypatch.setattr("r3net.training.replay.MOST_GRAPHS", graphs)
+        replays.clear()
         project = on_gpu(learnt, tmp_path / str(graphs), cuda_graphs=True, **flags)
         project.run()
+        assert bool(replays) == bool(graphs)
         losses.append(read(project.entry("train") / "history.json")["losses"])
     torch.testing.assert_close(*losses, rtol=1e-3, atol=1e-4)
 

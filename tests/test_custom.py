@@ -3,9 +3,9 @@ from collections import Counter
 
 import pytest
 
-from artifacts.errors import R3NetError
-from artifacts.pairs import Pair
-from tasks.ingest.datasets import custom
+from r3net.artifacts.errors import R3NetError
+from r3net.artifacts.pairs import Pair
+from r3net.tasks.ingest.datasets import custom
 
 CLEAN = """before,after,caption,split
 img/é.png,b.png,"Красный, 红色; café",train

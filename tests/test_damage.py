@@ -5,9 +5,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from artifacts.checkpoint import read_checkpoint, write_checkpoint
-from artifacts.errors import R3NetError
-from artifacts.features import FeatureStore
+from r3net.artifacts.checkpoint import read_checkpoint, write_checkpoint
+from r3net.artifacts.errors import R3NetError
+from r3net.artifacts.features import FeatureStore
 from tests.support import assert_short_failure, flip_byte
 
 CHUNK = "features.zarr/c/0/0/0/0"
@@ -41,6 +41,18 @@ def test_damage_that_only_a_read_finds_is_never_zeros(project, damage):
     with pytest.raises(R3NetError, match="damaged"):
         store.read(list(store.places))
     assert project.run() == {"features"}
+
+
+def test_a_passing_read_error_does_not_condemn_a_sound_shard(project, monkeypatch):
+    store = FeatureStore(project.entry("features"))
+
+    def falter(shard):
+        raise ValueError("UNAVAILABLE: Stale file handle")
+
+    monkeypatch.setattr(store, "_array", falter)
+    with pytest.raises(R3NetError, match="their files are sound"):
+        store.read(list(store.places))
+    assert project.run() == set()
 
 
 def test_a_damaged_checkpoint_gives_way_to_the_one_before(tmp_path):

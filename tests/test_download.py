@@ -8,11 +8,11 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import numpy as np
 import pytest
 
-from artifacts.errors import R3NetError
-from artifacts.pairs import SPLITS
-from tasks.ingest import download
-from tasks.ingest.obtain import obtain
-from tasks.score.jars import install_spice
+from r3net.artifacts.errors import R3NetError
+from r3net.artifacts.pairs import SPLITS
+from r3net.tasks.ingest import download
+from r3net.tasks.ingest.obtain import obtain
+from r3net.tasks.score.jars import install_spice
 from tests.support import Project, paint, read
 
 

@@ -8,13 +8,14 @@ import zarr
 from PIL import Image
 from safetensors.torch import load_file
 
-from artifacts.digests import digest_file, digest_value
-from artifacts.feature_index import split_into_shards
-from artifacts.features import FeatureStore
-from tasks.features.extractor import Extractor
-from tasks.features.settings import FeatureSettings
-from tasks.features.weights import fetch_weights
-from tasks.shared.images import load_pixels
+from r3net.artifacts.digests import digest_file, digest_value
+from r3net.artifacts.feature_index import split_into_shards
+from r3net.artifacts.features import FeatureStore
+from r3net.backbones.extractor import Extractor
+from r3net.backbones.hub import fetch_weights
+from r3net.backbones.settings import FeatureSettings
+from r3net.images import load_pixels
+from r3net.model.backbones.catalogue import NAMED
 from tests.support import Project, assert_short_failure, read, squares
 
 
@@ -34,7 +35,9 @@ def test_stock_zarr_reads_what_plain_torchvision_computes(finished):
 
 
 def test_an_images_features_do_not_depend_on_its_batch(finished):
-    extract = Extractor(FeatureSettings("fp32", "resnet18"), fetch_weights("resnet18"), torch.device("cpu"))
+    extract = Extractor(
+        FeatureSettings("fp32", "resnet18"), NAMED["resnet18"].blueprint, fetch_weights("resnet18"), torch.device("cpu")
+    )
     images = [load_pixels(finished.data / f"train{number}_b.png", 224) for number in range(4)]
     assert all(torch.equal(row, extract([image])[0]) for row, image in zip(extract(images), images, strict=True))
 

@@ -7,7 +7,8 @@ import sysconfig
 
 import pytest
 
-from tests.support import PACKAGES, ROOT, read, squares
+from pipeline.dag import CODE
+from tests.support import ROOT, copy_sources, read, squares
 
 pytestmark = pytest.mark.slow
 
@@ -21,8 +22,7 @@ def run(*line, cwd):
 @pytest.mark.parametrize("origin", ["wheel", "git"])
 def test_an_installed_copy_works_from_any_folder(tmp_path, origin, monkeypatch):
     source, venv, folder = tmp_path / "source", tmp_path / "an env", tmp_path / "my pairs"
-    for package in PACKAGES:
-        shutil.copytree(ROOT / package, source / package, ignore=shutil.ignore_patterns("__pycache__"))
+    copy_sources(source)
     for name in ("setup.cfg", "pyproject.toml", "README.md"):
         shutil.copy(ROOT / name, source)
     if origin == "wheel":
@@ -38,6 +38,10 @@ def test_an_installed_copy_works_from_any_folder(tmp_path, origin, monkeypatch):
         target = f"git+{source.as_uri()}"
     run(sys.executable, "-m", "venv", venv, cwd=tmp_path)
     run(venv / "bin/pip", "install", "--no-deps", target, cwd=tmp_path)
+    installed = next(venv.glob("lib/*/site-packages"))
+    for package in ("pipeline", "r3net", "r3net/tasks", "r3net/model", "r3net/artifacts"):
+        assert all((installed / path.relative_to(source)).is_file() for path in (source / package).rglob("*.py"))
+    assert not any((installed / name).exists() for name in ("tasks", "model", "artifacts"))
     shutil.rmtree(source)
     (next(venv.glob("lib/*/site-packages")) / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
 
@@ -60,6 +64,8 @@ def test_an_installed_copy_works_from_any_folder(tmp_path, origin, monkeypatch):
         "smoke",
         cwd=folder,
     )
+    for stage, manifest in read(folder / "runs/custom/provenance.json")["stages"].items():
+        assert manifest["code"] == CODE[stage] != {}
     images = (f"data/custom/test1_{side}.png" for side in "ab")
     said = run(venv / "bin/r3net", "caption", *images, "--model", "runs/custom/model", cwd=folder)
     assert said == read(folder / "runs/custom/captions.json")[1]["caption"] + "\n"

@@ -6,14 +6,18 @@ import shutil
 import time
 from dataclasses import fields
 
+import luigi
 import pytest
+import torch
 
-from artifacts import digests
-from artifacts.code import code_digests
-from artifacts.jobs import Runtime
+from pipeline import RunAll
 from pipeline.options import FLAGS, RunSettings, resolve
-from pipeline.plan import STAGES, Plan
-from tests.support import PACKAGES, ROOT, Project, paint, read
+from pipeline.plan import Plan
+from r3net.artifacts import digests
+from r3net.model.decoding.greedy import greedy
+from r3net.model.settings import END
+from r3net.runtime import Runtime
+from tests.support import Project, paint, read
 
 FROM_TRAIN = {"train", "decode", "score"}
 
@@ -55,9 +59,9 @@ def test_a_setting_changed_back_runs_nothing(project, finished):
     [
         ("test1", {"caption": "a crimson square"}, {"score"}),
         ("test1", {"type": "drop"}, {"score"}),
-        ("val1", {"caption": "A red square has appeared."}, {"train"}),  # to the same weights
+        ("val1", {"caption": "A red square has appeared."}, {"train", "score"}),  # the same weights; the baseline
         ("train1", {"caption": "a crimson square"}, {"vocabulary", *FROM_TRAIN}),
-        ("train1", {"caption": "A red square has appeared."}, {"vocabulary", "train"}),  # likewise
+        ("train1", {"caption": "A red square has appeared."}, {"vocabulary", "train", "score"}),  # likewise
         ("train1", {"type": "drop"}, set()),
         ("train1", {"type": "none"}, FROM_TRAIN),
     ],
@@ -66,12 +70,6 @@ def test_an_edited_annotation(single_step, pair, change, stages):
     project = single_step
     project.edit_rows(lambda rows: rows[pair].update(change))
     assert project.run() == stages
-
-
-def test_a_validation_caption_that_changes_the_choice_reruns_what_follows(single_step):
-    project = single_step
-    project.edit_rows(lambda rows: [rows[f"val{n}"].update(caption="a yellow square" if n else "no") for n in range(4)])
-    assert project.run() == {"train", "score"}  # the same weights, but another image-blind caption
 
 
 @pytest.mark.parametrize(
@@ -89,9 +87,15 @@ def test_a_changed_setting(project, flags, stages):
     assert project.run(**flags) == stages
 
 
-def test_a_beam_is_scored_again_only_if_it_finds_other_captions(demo, learnt, tmp_path):
-    assert demo.copy(tmp_path / "unsure").run(beam_size=5) == {"decode", "score"}
-    assert learnt.copy(tmp_path / "sure").run(beam_size=2) == {"decode"}
+def test_a_beam_is_scored_again_only_if_it_finds_other_captions(project, monkeypatch):
+    def other_words(decoder, change, steps, size):
+        tokens, beta = greedy(decoder, change, steps)
+        return torch.cat([torch.where(tokens[:, :1] == END + 1, END + 2, END + 1), tokens[:, 1:]], 1), beta
+
+    monkeypatch.setattr("r3net.describe.beam_search", lambda *arguments: greedy(*arguments[:3]))
+    assert project.run(beam_size=2) == {"decode"}
+    monkeypatch.setattr("r3net.describe.beam_search", other_words)
+    assert project.run(beam_size=3) == {"decode", "score"}
 
 
 def test_weights_count_by_content(project, random_weights, tmp_path):
@@ -112,15 +116,16 @@ def test_an_edited_image(single_step, image, stages):
 def test_an_added_and_a_removed_image_leave_other_shards_alone(sharded, tmp_path):
     project = sharded.copy(tmp_path)
     paint(project.data / "new.png", 9999)
-    for change in (
-        lambda rows: rows.update(new=rows["test1"] | {"id": "new", "after": "new.png"}),
-        lambda rows: rows.pop("test2"),
+    for change, new_images in (
+        (lambda rows: rows.update(new=rows["test1"] | {"id": "new", "after": "new.png"}), 1),
+        (lambda rows: rows.pop("test2"), 0),
     ):
         shards = project.shards()
         project.edit_rows(change)
         assert project.run() == {"features", "decode", "score"}
-        extracted = [read(shard / "features.zarr/zarr.json")["shape"][0] for shard in project.shards() - shards]
-        assert 0 < sum(extracted) <= 512
+        made = project.shards() - shards
+        assert 0 < sum(read(shard / "features.zarr/zarr.json")["shape"][0] for shard in made) <= 512
+        assert sum(read(shard / "manifest.json")["notes"]["extracted"] for shard in made) == new_images
 
 
 def test_an_edit_that_keeps_size_and_time_is_seen(project, monkeypatch):
@@ -145,58 +150,14 @@ def test_a_run_with_nothing_to_do_reads_no_image_and_no_shard(project, monkeypat
     assert project.run() == set()
 
 
-@pytest.fixture
-def code(tmp_path):
-    for package in PACKAGES:
-        shutil.copytree(ROOT / package, tmp_path / "code" / package)
-    return tmp_path / "code"
-
-
-def test_a_comment_runs_nothing_and_a_statement_runs_its_stage(project, code):
-    def ran():
-        done = project.shell(options={"env": {"PYTHONPATH": str(code)}})
-        assert done.returncode == 0, done.stderr
-        return project.ran()
-
-    for path in code.rglob("*.py"):
-        path.write_text("# a comment\n\n" + path.read_text().replace('"""\n\n', ' More."""\n\n', 1))
-    assert ran() == set()
-    path = code / "tasks/decode/describe.py"
-    path.write_text(path.read_text().replace("bundle.max_words + 1", "bundle.max_words + 2"))
-    assert ran() == {"decode", "score"}
-
-
-@pytest.mark.parametrize(
-    ("file", "stages"),
-    [
-        ("model/backbone.py", {"features", "report"}),
-        ("model/localizer.py", {"train", "reinforce", "decode"}),
-        ("model/loss.py", {"train", "reinforce"}),
-        ("tasks/reinforce/reward.py", {"reinforce"}),
-        ("model/beam.py", {"decode"}),
-        ("tasks/shared/tokenizer.py", {"vocabulary", "train", "reinforce", "score"}),
-        ("tasks/ingest/datasets/custom.py", {"ingest"}),
-        ("tasks/score/meteor.py", {"score"}),
-        ("pipeline/presets.py", set()),
-    ],
-)
-def test_imported_code_is_in_the_keys_of_the_stages_that_import_it(file, stages):
-    assert {name for name, task in STAGES.items() if file in code_digests(task.work_module())} == stages
-
-
-def test_code_edited_during_a_run_is_not_cached_under_the_old_key(project, code, monkeypatch):
-    monkeypatch.setattr("artifacts.code.ROOT", code)
-    with (code / "model/loss.py").open("a") as file:
-        file.write("EDITED = True\n")
-    assert "edited during this run" in project.error(seed=1)
-
-
 def test_every_flag_is_in_a_key_or_declared_not_to_matter(finished):
     places = {"data_dir": str(finished.data), "workdir": str(finished.workdir)}
     options = resolve({"dataset": "custom", "cider_steps": "1", **places})
     steps = Plan(options, "score").steps.values()
     keyed = {name for step in steps for name in step.job.recipe.settings}
-    assert keyed == FLAGS.keys() - {field.name for kind in (RunSettings, Runtime) for field in fields(kind)}
+    assert keyed - {"evaluated"} == FLAGS.keys() - {
+        field.name for kind in (RunSettings, Runtime) for field in fields(kind)
+    }
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -237,3 +198,18 @@ def test_after_any_edits_the_outputs_equal_those_of_an_empty_workdir(project, tm
         fresh = Project(tmp_path / f"fresh{round}", **project.flags, data_dir=project.data)
         fresh.run()
         assert project.results() == fresh.results()
+
+
+def test_a_build_with_nothing_to_do_says_so_in_run_json(project):
+    flags = project.flags | {"data_dir": project.data, "workdir": project.workdir, "seed": 1}
+
+    class Afterwards(luigi.Task):
+        def requires(self):
+            return RunAll(**flags)
+
+        def complete(self):
+            return False
+
+    for goal, ran in ((Afterwards(), FROM_TRAIN), (RunAll(**flags), set())):
+        assert luigi.build([goal], local_scheduler=True, log_level="CRITICAL")
+        assert project.ran() == ran

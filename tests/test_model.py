@@ -1,4 +1,5 @@
 from itertools import product
+from typing import get_args
 
 import pytest
 import torch
@@ -6,21 +7,23 @@ from safetensors.torch import load_file
 from torch.nn.utils.rnn import pack_padded_sequence
 
 from benchmarks.plain_model import PlainModel
-from model.beam import beam_search
-from model.dropout import Dropout
-from model.encoder import RelationEmbedding
-from model.loss import Targets, loss_shares, loss_terms
-from model.network import ImagePairs, R3Net
-from model.search import greedy
-from model.settings import END, PAD, START, DataShape, ModelSettings
-from tests.support import shared
+from r3net.model.decoding.beam import beam_search
+from r3net.model.decoding.greedy import greedy
+from r3net.model.dropout import Dropout
+from r3net.model.interface import ImagePairs
+from r3net.model.paper.encoder import RelationEmbedding
+from r3net.model.paper.loss import Targets, loss_shares, loss_terms
+from r3net.model.paper.network import R3Net
+from r3net.model.settings import END, PAD, START, DataShape, ModelSettings, Variant
+from r3net.model.variants import NETWORKS, build_network
+from tests.support import ROOT, shared
 
 SIZES = {"width": 16, "localizer_width": 64, "lstm_size": 28, "visual_size": 20, "word_size": 12}
 
 
 def tiny(variant="r3net_ssp", words=9, seed=0):
     torch.manual_seed(seed)
-    network = R3Net(ModelSettings(variant, **SIZES), DataShape(6, 2, 3, words, 5)).eval()
+    network = build_network(ModelSettings(variant, **SIZES), DataShape(6, 2, 3, words, 5)).eval()
     return network, ImagePairs(torch.randn(6, 6, 6), torch.tensor([0, 0, 3, 3]), torch.tensor([1, 2, 4, 5]))
 
 
@@ -37,14 +40,13 @@ def teacher_forced(network, change, tokens):
     return [output.unflatten(0, (-1, len(tokens))).transpose(0, 1) for output in outputs]
 
 
-def test_every_output_matches_the_authors_vectors():
-    vectors = load_file(shared("model_vectors.safetensors"))
+def outputs_for(vectors):
     network = R3Net(ModelSettings(**SIZES), DataShape(24, 4, 5, 30, 50)).eval()
     network.load_state_dict({k.removeprefix("weights."): v for k, v in vectors.items() if k.startswith("weights.")})
     cells = torch.cat([vectors["input.before"], vectors["input.after"]]).flatten(2).mT
     change = network(ImagePairs(cells, torch.arange(3), torch.arange(3, 6)))
     log_probs, beta = teacher_forced(network, change, vectors["input.tokens"])
-    ours = {
+    return {
         **dict(zip(["l_before", "l_diff", "l_after"], change.views.unbind(1), strict=True)),
         **dict(zip(["attention_before", "attention_after"], change.attention.view(3, 2, 4, 5).unbind(1), strict=True)),
         "skeleton_probs": change.skeleton_logits.sigmoid(),
@@ -53,8 +55,22 @@ def test_every_output_matches_the_authors_vectors():
         "beta": beta,
         "greedy": greedy(network.decode, change, 8).tokens,
     }
+
+
+@pytest.mark.parametrize("maker", ["the authors", "us"])
+def test_every_output_matches_the_vectors(maker):
+    """Ours hold our own random weights and inputs, and the outputs of code that matched the authors' vectors."""
+    vectors = load_file(
+        ROOT / "tests/fixtures/vectors.safetensors" if maker == "us" else shared("model_vectors.safetensors")
+    )
     expected = {k.removeprefix("output."): v for k, v in vectors.items() if k.startswith("output.")}
-    torch.testing.assert_close(ours, expected, atol=1e-4, rtol=0)
+    torch.testing.assert_close(outputs_for(vectors), expected, atol=1e-4, rtol=0)
+
+
+def test_an_unknown_variant_is_an_error():
+    with pytest.raises(ValueError, match="r3net_next is not a variant"):
+        tiny("r3net_next")
+    assert NETWORKS.keys() == set(get_args(Variant))
 
 
 @pytest.mark.parametrize(

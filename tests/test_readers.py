@@ -4,11 +4,11 @@ from collections import Counter
 
 import pytest
 
-from artifacts.errors import R3NetError
-from artifacts.pairs import Pair
-from tasks.ingest.datasets import levir_cc
-from tasks.ingest.scan import read_annotations
-from tasks.ingest.settings import DataSettings
+from r3net.artifacts.errors import R3NetError
+from r3net.artifacts.pairs import Pair
+from r3net.tasks.ingest.datasets import levir_cc
+from r3net.tasks.ingest.scan import read_annotations
+from r3net.tasks.ingest.settings import DataSettings
 from tests.support import Project, edit_json, read, shared
 
 

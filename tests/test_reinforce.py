@@ -4,11 +4,11 @@ from itertools import count
 import pytest
 import torch
 
-from model.search import sampled
-from model.settings import END
-from tasks.reinforce.reward import Cider
-from tasks.shared.cider import cider_by_pair
-from tasks.train.learner import Learner
+from r3net.cider import Cider
+from r3net.model.paper.writing import at_random, write
+from r3net.model.settings import END
+from r3net.tasks.score.cider import cider_by_pair
+from r3net.training.trainer import Trainer
 from tests.support import read
 from tests.test_model import opinionated, teacher_forced
 
@@ -32,7 +32,7 @@ def test_the_reward_is_pycocoevalcaps_cider(seed):
 def test_samples_follow_the_models_probabilities():
     network, change = opinionated(1)
     many = type(change)(*(tensor[[0] * 5000] for tensor in change))
-    shares = torch.bincount(sampled(network.decode, many, 1).tokens[:, 0], minlength=7) / 5000
+    shares = torch.bincount(write(network.decode, many, 1, at_random).tokens[:, 0], minlength=7) / 5000
     expected = teacher_forced(network, change, torch.full((4, 1), 2))[0][0, 0, END:].softmax(0)
     assert shares.tolist() == pytest.approx([0] * END + expected.tolist(), abs=0.025)
 
@@ -66,14 +66,14 @@ def test_both_stages_carry_on_from_a_checkpoint_to_the_same_model(project, tmp_p
     flags = {"variant": "r3net_plus", "averaging": 0.5, "weight_decay": 0.1, "cider_steps": 4, "checkpoint_seconds": 0}
     whole = project.copy(tmp_path / "whole")
     whole.run(**flags)
-    calls, learn = count(1), Learner.learn
+    calls, learn = count(1), Trainer.step
 
     def falter(self, step, parts):
         if next(calls) in (3, 8):
             raise OSError("the power went")
         return learn(self, step, parts)
 
-    monkeypatch.setattr(Learner, "learn", falter)
+    monkeypatch.setattr(Trainer, "step", falter)
     assert [project.error(**flags) for _ in range(2)] == ["OSError: the power went"] * 2
     project.run(**flags)
     assert next(calls) == 11

@@ -3,13 +3,15 @@ import json
 import numpy as np
 from PIL import Image
 
-from artifacts.cache import read_manifest
-from artifacts.digests import digest_file
-from artifacts.jobs import Build, Job, Recipe, Runtime
-from artifacts.pairs import Dataset, Pair, write_pairs
-from artifacts.predictions import Predictions, write_predictions
-from tasks.report.build import build
-from tasks.report.published import FULL_SIZES, published_scores
+from r3net.artifacts.cache import Build, read_manifest
+from r3net.artifacts.digests import digest_file
+from r3net.artifacts.pairs import Dataset, Pair, write_pairs
+from r3net.artifacts.predictions import Predictions, write_predictions
+from r3net.artifacts.recipe import Recipe
+from r3net.job import Job
+from r3net.runtime import Runtime
+from r3net.tasks.report.build import build
+from r3net.tasks.report.published import FULL_SIZES, published_scores
 
 
 def test_published_scores_need_the_full_dataset(demo):

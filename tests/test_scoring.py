@@ -9,14 +9,14 @@ import psutil
 import pytest
 from pycocotools.coco import COCO
 
-from artifacts.errors import R3NetError
-from artifacts.pairs import Pair
-from artifacts.predictions import Predictions
-from tasks.score.corpus import Corpus
-from tasks.score.diagnostics import diagnostics, judge_pairs
-from tasks.score.jars import coco_file, obstacles
-from tasks.score.meteor import meteor
-from tasks.score.statistics import average_precision, bootstrap_interval
+from r3net.artifacts.errors import R3NetError
+from r3net.artifacts.pairs import Pair
+from r3net.artifacts.predictions import Predictions
+from r3net.tasks.score.corpus import Corpus
+from r3net.tasks.score.diagnostics import diagnostics, judge_pairs
+from r3net.tasks.score.jars import coco_file, obstacles
+from r3net.tasks.score.meteor import meteor
+from r3net.tasks.score.statistics import average_precision, bootstrap_interval
 from tests.support import assert_ended, needs_java, read, shared, wait_until
 
 
@@ -90,7 +90,7 @@ def test_a_java_that_cannot_start_counts_as_missing(fake_java, capsys):
 
 def test_java_dies_with_a_killed_caller(fake_java, tmp_path):
     fake_java(f'echo $$ > "{tmp_path}/draft"; mv "{tmp_path}/draft" "{tmp_path}/pid"; exec sleep 60')
-    caller = subprocess.Popen([sys.executable, "-c", "from tasks.score.jvm import Jvm; Jvm('', [], 60).finish()"])
+    caller = subprocess.Popen([sys.executable, "-c", "from r3net.tasks.score.jvm import Jvm; Jvm('', [], 60).finish()"])
     wait_until((tmp_path / "pid").exists)
     java = psutil.Process(int((tmp_path / "pid").read_text()))
     caller.kill()

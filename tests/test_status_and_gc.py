@@ -1,9 +1,11 @@
+import errno
 import re
 
 import pytest
 
-from artifacts.cache import Cache
-from artifacts.leases import THIS_COMMAND, Lease
+from r3net.artifacts.cache import Cache
+from r3net.artifacts.leases import THIS_COMMAND, Lease, leases
+from r3net.training.trainer import Trainer
 from tests.support import Project, flip_byte, paint, read
 
 
@@ -35,7 +37,7 @@ def test_status_counts_images_and_names_captions(project, status):
         paint(project.data / f"test{number}_a.png", 500 + number)
     project.edit_rows(lambda rows: rows["test0"].update(caption="other words"))
     said = status(project)
-    assert said["features"] == "will run 3 images changed; 1 of 1 shard to extract"
+    assert said["features"] == "will run 3 images changed; 1 of 1 shard to make"
     assert said["train"] == "cached"
     assert said["decode"] == "will run test images changed"
     assert said["score"] == "will run test captions changed"
@@ -77,8 +79,29 @@ def test_gc_spares_what_a_live_command_holds_or_builds(project, r3net):
     Lease(cache, f"{THIS_COMMAND.rsplit('-', 2)[0]}-99999999-dead-1").hold([old["score"]])
     Lease(cache, "elsewhere-1-2-3").hold([])
     with cache.lock(old["decode"].name):
-        assert "live/elsewhere-1-2-3" in r3net("gc", "--workdir", project.workdir)
+        assert "live/elsewhere-1-2-3" in r3net("gc", "--workdir", project.workdir, "--unfinished")
     assert [stage for stage, path in old.items() if path.exists()] == ["train", "decode"]
+
+
+def test_gc_keeps_what_an_unfinished_run_can_resume_from(project, r3net, monkeypatch, capsys):
+    flags, step = {"image_size": 48, "checkpoint_seconds": 0}, Trainer.step
+
+    def fill_the_disk(self, number, parts):
+        if number == 2:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return step(self, number, parts)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Trainer, "step", fill_the_disk)
+        patch.setattr("psutil.pid_exists", lambda pid: False)
+        assert "r3net gc" in project.error(**flags)
+        assert "Kept what unfinished runs" in r3net("gc", "--workdir", project.workdir)
+        assert "abandoned builds" in r3net("gc", "--workdir", project.workdir, "--unfinished", "--dry-run")
+    [lease] = leases(Cache(project.workdir))
+    lease.abandon()  # as if another process went on
+    assert project.run(**flags) == {"train", "decode", "score"}
+    assert "carrying on from step 2" in capsys.readouterr().err
+    assert "Kept" not in r3net("gc", "--workdir", project.workdir)
 
 
 def test_gc_removes_nothing_when_a_run_is_unreadable(project, r3net):
@@ -93,6 +116,6 @@ def test_provenance_names_data_weights_settings_code_and_versions(finished):
     assert train["inputs"]["train images"] == provenance["stages"]["ingest"]["inputs"]["train images"]
     assert train["inputs"]["backbone"]["weights"] == provenance["stages"]["features"]["inputs"]["weights"]
     assert train["settings"]["steps"] == 4
-    assert "model/decoder.py" in train["code"]
+    assert "model/paper/decoder.py" in train["code"]
     assert {"torch", "spacy", "zarr", "python"} <= train["versions"].keys()
     assert [shard["notes"]["precision"] for shard in provenance["feature_shards"].values()] == ["fp32"]

@@ -6,15 +6,15 @@ import numpy as np
 import pytest
 import zarr
 
-from artifacts.cache import Cache
-from artifacts.checkpoint import read_checkpoint
-from artifacts.features import FeatureStore
-from artifacts.history import read_blind_caption, read_history
-from artifacts.pairs import read_pairs
-from artifacts.predictions import read_predictions
-from artifacts.runs import read_run
-from artifacts.vocabulary import read_labels, read_vocabulary
 from pipeline import Captioner
+from r3net.artifacts.cache import Cache
+from r3net.artifacts.checkpoint import read_checkpoint
+from r3net.artifacts.features import FeatureStore
+from r3net.artifacts.history import read_blind_caption, read_history
+from r3net.artifacts.pairs import read_pairs
+from r3net.artifacts.predictions import read_predictions
+from r3net.artifacts.runs import read_run
+from r3net.artifacts.vocabulary import read_labels, read_vocabulary
 from tests.support import ROOT, paint
 
 FIXTURE = ROOT / "tests/fixtures/format1"

@@ -3,8 +3,8 @@ import subprocess
 import pytest
 from pycocoevalcap.tokenizer.ptbtokenizer import PUNCTUATIONS
 
-from tasks.score.jars import coco_file
-from tasks.shared.tokenizer import normalise
+from r3net.tasks.score.jars import coco_file
+from r3net.tokenizer import normalise
 from tests.support import needs_java, read, shared
 
 ORDINARY = [

@@ -3,17 +3,17 @@ import torch
 from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from artifacts.bundle import read_bundle
-from artifacts.pairs import read_pairs
-from artifacts.vocabulary import Vocabulary, read_labels, read_vocabulary
-from model.network import R3Net
-from model.settings import DataShape
 from pipeline.options import resolve
-from tasks.shared.inference import load_network
-from tasks.train.batches import Batches
-from tasks.train.learner import Learner
-from tasks.train.settings import TrainSettings
-from tasks.train.transfer import carry_over
+from r3net.artifacts.bundle import read_bundle
+from r3net.artifacts.pairs import read_pairs
+from r3net.artifacts.vocabulary import Vocabulary, read_labels, read_vocabulary
+from r3net.model.settings import DataShape
+from r3net.model.variants import build_network
+from r3net.networks import load_network
+from r3net.tasks.train.transfer import carry_over
+from r3net.training.sampler import Sampler
+from r3net.training.settings import TrainSettings
+from r3net.training.trainer import Trainer
 from tests.support import Project, read, squares
 
 
@@ -47,7 +47,7 @@ def test_the_small_preset_trains_r3net_plus_and_leaves_the_papers_variants_their
 
 def test_a_batch_takes_whole_scenes_and_an_epoch_takes_each_once(demo):
     words = demo.entry("vocabulary")
-    batches = Batches(
+    batches = Sampler(
         read_pairs(demo.entry("ingest")), read_vocabulary(words), read_labels(words), TrainSettings(batch_size=5)
     )
     epoch = batches.at(0).images + batches.at(1).images
@@ -63,7 +63,7 @@ def test_the_kept_weights_are_the_best_on_validation(project, monkeypatch):
         weights.append({name: value.clone() for name, value in network.state_dict().items()})
         return next(scores), []
 
-    monkeypatch.setattr("tasks.train.validation.Validation.__call__", validate)
+    monkeypatch.setattr("r3net.training.validation.Validation.__call__", validate)
     project.run(seed=5)
     torch.testing.assert_close(load_file(project.out() / "model/model.safetensors"), weights[1], atol=0, rtol=0)
 
@@ -91,7 +91,7 @@ def test_fine_tuning_carries_words_over_by_name(learnt):
     trained = read_bundle(learnt.out() / "model")
     old = load_network(trained, torch.device("cpu"))
     vocabulary = Vocabulary([*trained.vocabulary.words[:4], "zebra", "red"], ["zebra", "red"])
-    new = R3Net(old.settings, DataShape(256, 4, 4, 6, 2))
+    new = build_network(old.settings, DataShape(256, 4, 4, 6, 2))
     zebra = new.decode.words.weight[4].clone()
     carry_over(new, vocabulary, trained)
     assert torch.equal(new.decode.words.weight[4], zebra)
@@ -120,15 +120,15 @@ def test_a_run_cannot_replace_the_model_that_it_starts_from(project):
 
 
 def test_the_kept_weights_are_the_moving_average(project, monkeypatch):
-    seen, learn = [], Learner.learn
+    seen, learn = [], Trainer.step
 
     def spy(self, step, parts):
         terms = learn(self, step, parts)
         seen.append(self.network.project.weight.detach().clone())
         return terms
 
-    monkeypatch.setattr(Learner, "learn", spy)
-    monkeypatch.setattr("tasks.train.validation.Validation.__call__", lambda *_: (0.0, []))
+    monkeypatch.setattr(Trainer, "step", spy)
+    monkeypatch.setattr("r3net.training.validation.Validation.__call__", lambda *_: (0.0, []))
     project.run(averaging=0.5)  # of four steps: the mean of the first two, then half of each new one
     kept = load_file(project.out() / "model/model.safetensors")["project.weight"]
     torch.testing.assert_close(kept, (seen[0] + seen[1]) / 8 + seen[2] / 4 + seen[3] / 2)

@@ -1,7 +1,7 @@
 import shutil
 from collections import Counter
 
-from artifacts.pairs import SPLITS, read_pairs
+from r3net.artifacts.pairs import SPLITS, read_pairs
 from tests.support import Project, paint, read, shared
 
 

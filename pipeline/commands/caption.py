@@ -5,17 +5,17 @@ from typing import TYPE_CHECKING, Any
 
 from PIL import Image
 
-from artifacts.errors import R3NetError, listing
 from pipeline.tables import printable
-from tasks.ingest.table import read_rows
-from tasks.shared.images import load_image, load_pixels
+from r3net.artifacts.errors import R3NetError, listing
+from r3net.images import load_image
+from r3net.table import read_rows
 
 if TYPE_CHECKING:
-    from pipeline.captioner import Caption, Captioner
+    from r3net import Caption, Captioner
 
 
 def load_captioner(arguments: Namespace) -> "Captioner":
-    from pipeline.captioner import Captioner  # after the quick checks, since torch is slow to import
+    from r3net.captioner import Captioner  # after the quick checks, since torch is slow to import
 
     return Captioner.load(
         arguments.model, device=arguments.device, weights=arguments.weights, beam_size=arguments.beam_size
@@ -42,7 +42,7 @@ def _caption_list(arguments: Namespace) -> None:
         images = []
         for side in ("before", "after"):
             try:
-                images.append(Image.fromarray(load_pixels(arguments.pairs.parent / row[side], captioner.image_size)))
+                images.append(captioner.shrink(arguments.pairs.parent / row[side]))
             except R3NetError as error:
                 failures.append(f"line {number}: {error}")
         return row, images

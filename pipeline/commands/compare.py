@@ -3,12 +3,12 @@ from pathlib import Path
 
 import numpy as np
 
-from artifacts.errors import R3NetError, suggestion
-from artifacts.runs import RUN, read_provenance, read_run, setting
-from artifacts.scores import HEADLINE, read_pair_scores, read_scores
 from pipeline.options import workdir_from
 from pipeline.tables import aligned, score_table
-from tasks.score.statistics import bootstrap_interval
+from r3net.artifacts.errors import R3NetError, suggestion
+from r3net.artifacts.runs import RUN, read_provenance, read_run, setting
+from r3net.artifacts.scores import HEADLINE, read_pair_scores, read_scores
+from r3net.tasks.score.statistics import bootstrap_interval
 
 
 def _find(name: str, workdir: Path) -> Path:
@@ -27,7 +27,7 @@ def _recipe(folder: Path) -> dict[str, str]:
     }
     digests |= {
         "backbone weights": stages["features"]["inputs"]["weights"],
-        "init_from": stages["train"]["inputs"].get("first model", "–"),
+        "init_from": stages.get("train", {"inputs": {}})["inputs"].get("first model", "–"),
     }
     digests |= {file: digest for manifest in stages.values() for file, digest in manifest["code"].items()}
     return {name: setting(value) for name, value in read_run(folder)["settings"].items()} | {

@@ -3,19 +3,21 @@ from collections import Counter
 
 from tqdm import tqdm
 
-from artifacts.cache import Cache
-from artifacts.collect import collect
-from artifacts.leases import leases
 from pipeline.options import workdir_from
 from pipeline.tables import aligned
+from r3net.artifacts.cache import Cache
+from r3net.artifacts.collect import collect
+from r3net.artifacts.leases import leases
 
 
 def run(arguments: Namespace) -> None:
     workdir = workdir_from(arguments.workdir)
-    removed = collect(workdir, arguments.dry_run)
+    removed = collect(workdir, arguments.dry_run, arguments.unfinished)
     for lease in leases(Cache(workdir)):
         if lease.is_elsewhere():
             print(f"Kept what a command on another machine uses. If that has ended, delete {lease.folder}")
+    if not arguments.unfinished and any(not lease.is_live() and lease.held() for lease in leases(Cache(workdir))):
+        print("Kept what unfinished runs can resume from. --unfinished removes that too.")
     counts, sizes = Counter(kind for kind, _ in removed), Counter[str]()
     for kind, size in removed:
         sizes[kind] += size

@@ -2,11 +2,11 @@ import json
 import sys
 from argparse import Namespace
 
-from artifacts.scores import SCALE, groups_of
 from pipeline.options import FLAGS
 from pipeline.tables import score_table
-from tasks.score.files import score_files
-from tasks.score.settings import COLUMNS, METRICS
+from r3net.artifacts.scores import SCALE, groups_of
+from r3net.tasks.score.files import score_files
+from r3net.tasks.score.settings import COLUMNS, METRICS
 
 
 def run(arguments: Namespace) -> None:

@@ -2,8 +2,8 @@ import os
 from argparse import Namespace
 from typing import Any
 
-from artifacts.errors import R3NetError
 from pipeline.commands.caption import load_captioner
+from r3net.artifacts.errors import R3NetError
 
 SKELETON_WORDS = 8
 

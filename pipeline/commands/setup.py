@@ -1,8 +1,8 @@
 from argparse import Namespace
 
-from tasks.score.jars import MAVEN_CENTRAL, install_spice, obstacles
-from tasks.score.settings import METRICS
-from tasks.vocabulary.tagger import install_tagger
+from r3net.tasks.score.jars import MAVEN_CENTRAL, install_spice, obstacles
+from r3net.tasks.score.settings import METRICS
+from r3net.tasks.vocabulary.tagger import install_tagger
 
 
 def run(arguments: Namespace) -> None:

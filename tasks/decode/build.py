@@ -3,16 +3,18 @@
 import torch
 from tqdm import tqdm
 
-from artifacts.bundle import read_bundle
-from artifacts.features import FeatureStore
-from artifacts.jobs import Build, Job
-from artifacts.pairs import read_pairs
-from artifacts.predictions import write_predictions
-from tasks.decode.describe import describe, joined
-from tasks.decode.settings import DecodeSettings
-from tasks.shared.devices import claim_device, device_notes
-from tasks.shared.feature_source import FeatureSource
-from tasks.shared.inference import changes, load_network
+from r3net.artifacts.bundle import read_bundle
+from r3net.artifacts.cache import Build
+from r3net.artifacts.features import FeatureStore
+from r3net.artifacts.pairs import read_pairs
+from r3net.artifacts.predictions import write_predictions
+from r3net.describe import describe, joined
+from r3net.devices import claim_device, device_notes
+from r3net.feature_source import FeatureSource
+from r3net.inference import changes
+from r3net.job import Job
+from r3net.model.decoding.settings import DecodeSettings
+from r3net.networks import load_network
 
 
 @torch.no_grad()

@@ -2,12 +2,13 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import cached_property, partial
 from multiprocessing import get_context
 
-from artifacts.cache import Cache
-from artifacts.feature_index import shard_recipes
-from artifacts.jobs import Job, Recipe
-from artifacts.pairs import read_pairs
-from tasks.shared.processes import exit_with_parent
-from tasks.stage import Stage
+from r3net.artifacts.cache import Cache
+from r3net.artifacts.feature_index import shard_recipes
+from r3net.artifacts.pairs import read_pairs
+from r3net.artifacts.recipe import Recipe
+from r3net.job import Job
+from r3net.processes import exit_with_parent
+from r3net.tasks.stage import Stage
 
 
 class FeaturesStage(Stage):
@@ -39,11 +40,12 @@ class ExtractShards(Stage):
         """There is one lane for each of `--devices`."""
         cache = Cache(self.job.workdir)
         missing = self.missing(cache)
-        with self.load_work().shard_writer(self.job, lane, sum(len(images) for _, images in missing)) as write:
+        writer = self.load_work().ShardWriter(self.job, lane, [image for _, images in missing for image in images])
+        with writer.progress:
             # The second round waits for other workers' shards, and takes over those of a worker that died.
             for wait in (False, True):
                 for recipe, images in missing:
-                    self.build(cache, recipe, partial(write, images), wait)
+                    self.build(cache, recipe, partial(writer.write, images), wait)
 
     def run(self) -> None:
         cache = Cache(self.job.workdir)

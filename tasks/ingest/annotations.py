@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any, TypeVar
 
-from artifacts.errors import R3NetError
+from r3net.artifacts.errors import R3NetError
 
 Kind = TypeVar("Kind")
 

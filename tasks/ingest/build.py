@@ -5,14 +5,14 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from artifacts.cache import Cache
-from artifacts.errors import R3NetError, listing
-from artifacts.jobs import Build, Job
-from artifacts.pairs import Dataset, read_pairs, write_pairs
-from tasks.ingest.scan import UNREADABLE, scan
-from tasks.ingest.settings import DataSettings
-from tasks.shared.images import load_image
-from tasks.shared.prefetch import prefetched
+from r3net.artifacts.cache import Build, Cache
+from r3net.artifacts.errors import R3NetError, listing
+from r3net.artifacts.pairs import Dataset, read_pairs, write_pairs
+from r3net.images import load_image
+from r3net.job import Job
+from r3net.prefetch import prefetched
+from r3net.tasks.ingest.scan import UNREADABLE, scan
+from r3net.tasks.ingest.settings import DataSettings
 
 QUICK_CHECK = 5000  # with more images than this to decode, missing files are reported first
 SHOWN = 30

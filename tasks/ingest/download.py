@@ -9,9 +9,9 @@ from pathlib import Path
 
 import gdown
 
-from artifacts.digests import digest_value
-from artifacts.errors import R3NetError
-from artifacts.pairs import SPLITS
+from r3net.artifacts.digests import digest_value
+from r3net.artifacts.errors import R3NetError
+from r3net.artifacts.pairs import SPLITS
 
 TIMEOUT = (8, 30)  # seconds to connect, and between bytes
 

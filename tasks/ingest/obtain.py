@@ -7,9 +7,9 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from artifacts.errors import R3NetError
-from tasks.ingest.scan import MissingAnnotations, expected_layout, read_annotations
-from tasks.ingest.settings import DEMOS, DatasetName, DataSettings
+from r3net.artifacts.errors import R3NetError
+from r3net.tasks.ingest.scan import MissingAnnotations, expected_layout, read_annotations
+from r3net.tasks.ingest.settings import DEMOS, DatasetName, DataSettings
 
 
 def _make(folder: Path, fill: Callable[[Path], None]) -> None:
@@ -25,7 +25,7 @@ def _make(folder: Path, fill: Callable[[Path], None]) -> None:
 
 
 def _download(dataset: DatasetName, folder: Path, url: str | None) -> None:
-    from tasks.ingest.download import SOURCES, Source, fetch
+    from r3net.tasks.ingest.download import SOURCES, Source, fetch
 
     source = SOURCES.get(dataset, Source(""))
     archive = url or source.archive
@@ -54,8 +54,8 @@ def obtain(dataset: DatasetName, folder: Path, url: str | None, scenes: int) -> 
     if dataset not in DEMOS or url:
         _download(dataset, folder, url)
         return
-    from tasks.demo.dataset import captioned_scene, write_dataset
-    from tasks.demo_hard import changes as hard
+    from r3net.rendering.demo.dataset import captioned_scene, write_dataset
+    from r3net.rendering.demo_hard import changes as hard
 
     print(f"Rendering the {dataset} dataset into {folder}", file=sys.stderr)
     draw = captioned_scene if dataset == "demo" else hard.captioned_scene

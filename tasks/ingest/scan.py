@@ -5,10 +5,10 @@ from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
 
-from artifacts.errors import R3NetError, listing
-from artifacts.pairs import SPLITS, Dataset, Pair
-from tasks.ingest.datasets import clevr_change, custom, levir_cc, spot_the_diff
-from tasks.ingest.settings import DataSettings
+from r3net.artifacts.errors import R3NetError, listing
+from r3net.artifacts.pairs import SPLITS, Dataset, Pair
+from r3net.tasks.ingest.datasets import clevr_change, custom, levir_cc, spot_the_diff
+from r3net.tasks.ingest.settings import DataSettings, EvaluatedSplit
 
 READERS: dict[str, ModuleType] = {
     "spot_the_diff": spot_the_diff,
@@ -31,7 +31,7 @@ class MissingAnnotations(R3NetError):
         self.name = name
 
 
-def _check_pairs(pairs: list[Pair], folder: Path) -> None:
+def _check_pairs(pairs: list[Pair], folder: Path, evaluated: EvaluatedSplit | None) -> None:
     splits: dict[str, str] = {}
     for pair in pairs:
         if pair.id in splits:
@@ -45,8 +45,10 @@ def _check_pairs(pairs: list[Pair], folder: Path) -> None:
         if not pair.captions:
             raise R3NetError(f'{folder}: the pair "{pair.id}" has no caption. Add one, or remove the pair.')
     sizes = {split: sum(pair.split == split for pair in pairs) for split in SPLITS}
-    if empty := [split for split, size in sizes.items() if not size]:
-        counts = ", ".join(f"{size} in {name}" for name, size in sizes.items())
+    counts = ", ".join(f"{size} in {name}" for name, size in sizes.items())
+    if evaluated and not sizes.get(evaluated, len(pairs)):
+        raise R3NetError(f"{folder}: no pair is in {evaluated} ({counts}). Add pairs, or choose another --split.")
+    if not evaluated and (empty := [split for split, size in sizes.items() if not size]):
         raise R3NetError(
             f"{folder}: no pair is in {' or '.join(empty)} ({counts}). "
             "Training, choosing the weights and scoring each need their own. Add pairs, or assign some to each split."
@@ -60,7 +62,13 @@ def read_annotations(settings: DataSettings, folder: Path) -> list[Pair]:
         pairs = READERS[settings.dataset].read(folder)
     except FileNotFoundError as error:
         raise MissingAnnotations(str(error), settings.dataset, folder) from None
-    _check_pairs(pairs, folder)
+    _check_pairs(pairs, folder, settings.evaluated)
+    if (chosen := settings.evaluated) not in (None, "test"):
+        pairs = [
+            pair._replace(split="test") if chosen in (pair.split, "all") else pair
+            for pair in pairs
+            if chosen == "all" or pair.split != "test"
+        ]
     return [
         pair for split in SPLITS for pair in [pair for pair in pairs if pair.split == split][: settings.limit or None]
     ]
@@ -68,7 +76,8 @@ def read_annotations(settings: DataSettings, folder: Path) -> list[Pair]:
 
 def scan(settings: DataSettings, folder: Path, digest: Callable[[str], str]) -> Dataset:
     pairs = read_annotations(settings, folder)
-    images = dict.fromkeys((path for pair in pairs for path in (pair.before, pair.after)), UNREADABLE)
+    seen = [pair for pair in pairs if pair.split == "test" or not settings.evaluated]  # others lend only their captions
+    images = dict.fromkeys((path for pair in seen for path in (pair.before, pair.after)), UNREADABLE)
     root = str(folder.absolute())
     for path in images:
         try:

@@ -2,6 +2,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 DatasetName = Literal["spot_the_diff", "clevr_change", "levir_cc", "custom", "demo", "demo_hard"]
+EvaluatedSplit = Literal["test", "val", "train", "all"]
 DEMOS = ("demo", "demo_hard")
 
 
@@ -11,3 +12,4 @@ class DataSettings:
     """Which dataset, or which layout, to read. Required."""
     limit: int = 0
     """Use at most this many pairs of each split, the first ones. 0 means all."""
+    evaluated: EvaluatedSplit | None = None  # set by Evaluate: these pairs become the test split

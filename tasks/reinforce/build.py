@@ -5,46 +5,47 @@ from dataclasses import asdict, replace
 import torch
 from safetensors.torch import save
 
-from artifacts.bundle import read_bundle, write_bundle
-from artifacts.history import write_history
-from artifacts.jobs import Build, Job
-from model.settings import DROPOUTS
-from tasks.reinforce.objective import SelfCritical
-from tasks.reinforce.settings import ReinforceSettings
-from tasks.shared.devices import device_notes
-from tasks.shared.inference import load_network
-from tasks.train.learner import Learner
-from tasks.train.lessons import prepare
-from tasks.train.loop import Training
-from tasks.train.settings import TrainSettings
-from tasks.train.team import Member, assist_team, run_in_team
+from r3net.artifacts.bundle import read_bundle, write_bundle
+from r3net.artifacts.cache import Build
+from r3net.artifacts.history import write_history
+from r3net.devices import device_notes
+from r3net.job import Job
+from r3net.model.settings import DROPOUTS
+from r3net.networks import load_network
+from r3net.tasks.reinforce.objective import SelfCritical
+from r3net.tasks.reinforce.settings import ReinforceSettings
+from r3net.training.data import load_training_data
+from r3net.training.distributed import Replica, assist_distributed, run_distributed
+from r3net.training.loop import TrainingLoop
+from r3net.training.settings import TrainSettings
+from r3net.training.trainer import Trainer
 
 
-def reinforce(job: Job, build: Build, member: Member) -> dict[str, object]:
+def reinforce(job: Job, build: Build, replica: Replica) -> dict[str, object]:
     own = job.settings(ReinforceSettings)
     schedule = {"steps": own.cider_steps, "learning_rate": own.cider_learning_rate, "decay_at": (), "weight_decay": 0}
     settings = replace(job.settings(TrainSettings), **schedule)  # type: ignore[arg-type]
-    vocabulary, batches, validation, source = prepare(job, settings, member.device)
+    vocabulary, sampler, validation, source = load_training_data(job, settings, replica.device)
     trained = read_bundle(job.source("train"))
     # Dropout would make the policy that is scored differ from the one that was sampled.
     steady = replace(trained, model=trained.model | dict.fromkeys(DROPOUTS, 0.0))
     torch.manual_seed(settings.seed)
-    network = load_network(steady, member.device).train()
+    network = load_network(steady, replica.device).train()
 
-    learner = Learner(SelfCritical(network, batches, vocabulary.words), source, settings, member)
-    training = Training(learner, batches, validation, build, "reinforce")
-    if member.rank == 0 and not training.progress.validations:
+    trainer = Trainer(SelfCritical(network, sampler, vocabulary.words), source, settings, replica)
+    training = TrainingLoop(trainer, sampler, validation, build, "reinforce", "--cider-learning-rate")
+    if replica.rank == 0 and not training.progress.validations:
         training.validate()
     training.run(job.runtime.checkpoint_seconds)
-    if member.rank == 0:
+    if replica.rank == 0:
         write_bundle(build.out, replace(trained, weights=save(training.best)))
         write_history(build.out, asdict(training.progress))
-    return device_notes(member.device, learner.precision) | {"processes": member.size}
+    return device_notes(replica.device, trainer.precision) | {"processes": replica.world_size}
 
 
 def build(job: Job, build: Build) -> None:
-    build.notes.update(run_in_team(reinforce, job, build))
+    build.notes.update(run_distributed(reinforce, job, build))
 
 
 def assist(job: Job) -> None:
-    assist_team(reinforce, job)
+    assist_distributed(reinforce, job)

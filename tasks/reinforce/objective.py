@@ -6,16 +6,16 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from model.loss import Targets, loss_terms
-from model.network import Change, R3Net
-from model.search import sampled
-from model.settings import END, PAD, START
-from tasks.reinforce.reward import Cider, Words
-from tasks.shared.feature_source import DigestPair
-from tasks.shared.prefetch import batched
-from tasks.shared.tokenizer import tokenize
-from tasks.train.batches import Batches
-from tasks.train.objective import Objective, Part
+from r3net.cider import Cider, Words
+from r3net.feature_source import DigestPair
+from r3net.model.interface import Change, Network
+from r3net.model.paper.loss import Targets, loss_terms
+from r3net.model.paper.writing import at_random, write
+from r3net.model.settings import END, PAD, START
+from r3net.prefetch import batched
+from r3net.tokenizer import tokenize
+from r3net.training.objective import Objective, Part
+from r3net.training.sampler import Sampler
 
 SAMPLES = 5  # captions drawn for each pair
 
@@ -23,11 +23,11 @@ SAMPLES = 5  # captions drawn for each pair
 class SelfCritical(Objective):
     """The caption loss of the model's own samples, each times its lead in CIDEr. The other terms stay as they are."""
 
-    def __init__(self, network: R3Net, batches: Batches, words: list[str]) -> None:
+    def __init__(self, network: Network, sampler: Sampler, words: list[str]) -> None:
         super().__init__(network)
-        self.words, self.steps = words, batches.settings.max_words + 1
+        self.words, self.steps = words, sampler.settings.max_words + 1
         self.captions: dict[DigestPair, list[str]] = defaultdict(list)
-        for pair, captions in zip(batches.images, batches.captions, strict=True):
+        for pair, captions in zip(sampler.images, sampler.captions, strict=True):
             self.captions[pair] += captions
         self.cider = Cider(map(self._references, self.captions))
 
@@ -46,7 +46,7 @@ class SelfCritical(Objective):
         change = Change(*(tensor.repeat_interleave(SAMPLES, 0) for tensor in self.see(part)))
         # Autocast would keep this pass's casts of the weights, which have no gradient, for the next.
         with torch.no_grad(), torch.autocast(change.views.device.type, enabled=False):
-            tokens = sampled(self.network.decode, Change(*(tensor.float() for tensor in change)), self.steps).tokens
+            tokens = write(self.network.decode, Change(*(t.float() for t in change)), self.steps, at_random).tokens
         skeleton, shares = (rows.repeat_interleave(SAMPLES, 0) for rows in (part.targets.skeleton, part.targets.shares))
         shares[:, 0] *= self.leads(tokens, part.digests)
         lengths = (tokens != PAD).sum(1).clamp(min=1).cpu()  # weights that have turned NaN write only padding

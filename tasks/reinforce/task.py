@@ -1,4 +1,4 @@
-from tasks.train.task import TrainStage
+from r3net.tasks.train.task import TrainStage
 
 
 class ReinforceStage(TrainStage):

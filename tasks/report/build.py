@@ -2,30 +2,35 @@
 
 import shutil
 from pathlib import Path
+from typing import Any
 
-from artifacts import bundle, scores
-from artifacts.digests import digest_file
-from artifacts.errors import R3NetError
-from artifacts.history import read_history
-from artifacts.jobs import Build, Job
-from artifacts.pairs import SPLITS, read_pairs
-from artifacts.predictions import read_predictions
-from artifacts.runs import MODEL, REPORT
-from artifacts.vocabulary import read_statistics
-from tasks.report.curves import curves
-from tasks.report.gallery import cards
-from tasks.report.pages import render
-from tasks.report.published import published_scores
+from r3net.artifacts import bundle, scores
+from r3net.artifacts.cache import Build
+from r3net.artifacts.digests import digest_file
+from r3net.artifacts.errors import R3NetError
+from r3net.artifacts.history import read_history
+from r3net.artifacts.pairs import SPLITS, read_pairs
+from r3net.artifacts.predictions import read_predictions
+from r3net.artifacts.runs import MODEL, REPORT
+from r3net.artifacts.vocabulary import read_statistics
+from r3net.job import Job
+from r3net.model_folder import blueprint_of
+from r3net.tasks.report.curves import curves
+from r3net.tasks.report.gallery import cards
+from r3net.tasks.report.pages import render
+from r3net.tasks.report.published import published_scores
 
 
-def _include_backbone(weights: Path, backbone: str, digest: str, folder: Path) -> None:
+def _include_backbone(weights: Path, backbone: dict[str, Any], folder: Path) -> None:
     """Weights from a local file can't be fetched again, so the model folder carries the layers that it uses."""
     from safetensors.torch import save
 
-    from model.backbone import used_weights
-    from tasks.shared.weight_files import read_weights
+    from r3net.backbones.weight_files import read_weights
+    from r3net.model.backbones.timm_network import used_weights
 
-    tensors = used_weights(read_weights(weights)) if backbone.startswith("resnet") else read_weights(weights)
+    tensors, blueprint, digest = read_weights(weights), blueprint_of(backbone), backbone["weights"]
+    if blueprint.library == "timm":
+        tensors = used_weights(blueprint.config, tensors)
     tensors = {name: value.contiguous() for name, value in tensors.items()}
     if digest_file(weights) != digest:
         raise R3NetError(f"{weights} changed during this run. Repeat the command.")
@@ -34,9 +39,10 @@ def _include_backbone(weights: Path, backbone: str, digest: str, folder: Path) -
 
 def build(job: Job, build: Build) -> None:
     settings, dataset = job.recipe.settings, read_pairs(job.source("ingest"))
-    results, history = scores.read_scores(job.source("score")), read_history(job.source("train"))
+    results, is_trained_here = scores.read_scores(job.source("score")), "train" in job.sources
+    history = read_history(job.source("train")) if is_trained_here else None
     sizes = {split: len(dataset.split(split)) for split in SPLITS}
-    backbone = bundle.read_bundle(job.source("train")).backbone
+    backbone = bundle.read_bundle(job.source("model")).backbone
     facts = {
         "settings": settings,
         "sizes": sizes,
@@ -44,7 +50,6 @@ def build(job: Job, build: Build) -> None:
         "groups": scores.groups_of(results),
         "history": history,
         "reinforced": read_history(job.source("reinforce")) if "reinforce" in job.sources else None,
-        "vocabulary": read_statistics(job.source("vocabulary")),
         "backbone": backbone,
     }
     gallery = cards(
@@ -54,16 +59,21 @@ def build(job: Job, build: Build) -> None:
         scores.read_pair_scores(job.source("score")),
     )
     published = published_scores(settings["dataset"], settings["variant"], sizes)
-    page = render("report.html", cards=gallery, curves=curves(history), published=published, **facts)
+    page = render("report.html", cards=gallery, curves=curves(history) if history else [], published=published, **facts)
     (build.out / REPORT).write_text(page, encoding="utf-8")
     for name in scores.FILES:
         shutil.copy(job.source("score") / name, build.out)
+    if is_trained_here:
+        _write_model(job, build.out / MODEL, facts)
 
-    model = build.out / MODEL
+
+def _write_model(job: Job, model: Path, facts: dict[str, Any]) -> None:
+    settings = job.recipe.settings
     model.mkdir()
     for name in bundle.FILES:
         shutil.copy(job.source("model") / name, model)
     bundle.write_run_settings(model, settings)
-    (model / bundle.CARD).write_text(render("card.md", **facts), encoding="utf-8")
+    card = render("card.md", vocabulary=read_statistics(job.source("vocabulary")), **facts)
+    (model / bundle.CARD).write_text(card, encoding="utf-8")
     if settings["own_weights"]:
-        _include_backbone(job.source("weights"), backbone["backbone"], backbone["weights"], model)
+        _include_backbone(job.source("weights"), facts["backbone"], model)

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from artifacts.pairs import Dataset, Pair
-from artifacts.predictions import Predictions
-from tasks.shared.figure import overlays
-from tasks.shared.images import load_image
+from r3net.artifacts.pairs import Dataset, Pair
+from r3net.artifacts.predictions import Predictions
+from r3net.figure import overlays
+from r3net.images import load_image
 
 MOST_CARDS, MOST_BYTES = 240, 8_000_000  # the page stays under 10 MB
 THUMBNAIL = (300, 300)

@@ -5,8 +5,8 @@ from typing import Any
 
 import jinja2
 
-from artifacts.runs import setting
-from artifacts.scores import HEADLINE
+from r3net.artifacts.runs import setting
+from r3net.artifacts.scores import HEADLINE
 
 TEMPLATES = Path(__file__).with_name("templates")
 CHECKS = {

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from artifacts.scores import HEADLINE
+from r3net.artifacts.scores import HEADLINE
 
 FULL_SIZES = {
     "clevr_change": {"train": 67_660, "val": 3_976, "test": 7_970},

@@ -2,21 +2,23 @@
 
 import sys
 
-from artifacts.history import read_blind_caption
-from artifacts.jobs import Build, Job
-from artifacts.pairs import read_pairs
-from artifacts.predictions import read_predictions
-from artifacts.scores import write_coco, write_scores
-from tasks.score.corpus import Corpus
-from tasks.score.diagnostics import diagnostics, judge_pairs
-from tasks.score.jars import java_version
-from tasks.score.metrics import IN_JAVA, as_scores, groups_by_type, score_groups
-from tasks.score.statistics import bootstrap_interval
+from r3net.artifacts.cache import Build
+from r3net.artifacts.pairs import read_pairs
+from r3net.artifacts.predictions import read_predictions
+from r3net.artifacts.scores import write_coco, write_scores
+from r3net.job import Job
+from r3net.tasks.score.blind import blind_caption
+from r3net.tasks.score.corpus import Corpus
+from r3net.tasks.score.diagnostics import diagnostics, judge_pairs
+from r3net.tasks.score.jars import java_version
+from r3net.tasks.score.metrics import IN_JAVA, as_scores, groups_by_type, score_groups
+from r3net.tasks.score.statistics import bootstrap_interval
 
 
 def build(job: Job, build: Build) -> None:
-    pairs = read_pairs(job.source("ingest")).split("test")
-    predictions, blind = read_predictions(job.source("decode")), read_blind_caption(job.source("train"))
+    dataset = read_pairs(job.source("ingest"))
+    pairs = dataset.split("test")
+    predictions, blind = read_predictions(job.source("decode")), blind_caption(dataset)
     metrics, count = job.recipe.settings["metrics"], len(pairs)
     print(f"score: {', '.join(metrics) or 'no metric'} on {count:,} pairs", file=sys.stderr)
 

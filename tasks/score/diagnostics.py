@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from artifacts.pairs import Pair
-from artifacts.predictions import Predictions
-from tasks.score import facts as demo_facts
-from tasks.score import hard_facts
-from tasks.score.statistics import average_precision
-from tasks.shared.tokenizer import normalise, tokenize
+from r3net.artifacts.pairs import Pair
+from r3net.artifacts.predictions import Predictions
+from r3net.tasks.score import facts as demo_facts
+from r3net.tasks.score import hard_facts
+from r3net.tasks.score.statistics import average_precision
+from r3net.tokenizer import normalise, tokenize
 
 
 def percent(values: Iterable[float | None]) -> float | None:

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from tasks.demo.captions import SYNONYMS
-from tasks.demo.scene import COLORS, MATERIALS, RADII, SHAPES
+from r3net.rendering.demo.captions import SYNONYMS
+from r3net.rendering.demo.scene import COLORS, MATERIALS, RADII, SHAPES
 
 MEANINGS = {word: meaning for meaning, words in SYNONYMS.items() for word in words}
 PROPERTIES = {"size": tuple(RADII), "color": tuple(COLORS), "material": MATERIALS, "shape": SHAPES}

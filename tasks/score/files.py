@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from artifacts.errors import R3NetError
-from artifacts.pairs import UNCHANGED
-from artifacts.scores import read_coco
-from tasks.ingest.annotations import checked_captions
-from tasks.ingest.datasets.clevr_change import DISTRACTOR_SUFFIX, read_types
-from tasks.score.corpus import Corpus
-from tasks.score.jars import obstacles, unavailable
-from tasks.score.metrics import as_scores, groups_by_type, score_groups
+from r3net.artifacts.errors import R3NetError
+from r3net.artifacts.pairs import UNCHANGED
+from r3net.artifacts.scores import read_coco
+from r3net.tasks.ingest.annotations import checked_captions
+from r3net.tasks.ingest.datasets.clevr_change import DISTRACTOR_SUFFIX, read_types
+from r3net.tasks.score.corpus import Corpus
+from r3net.tasks.score.jars import obstacles, unavailable
+from r3net.tasks.score.metrics import as_scores, groups_by_type, score_groups
 
 
 def _named(ids: Sequence[str], what: str) -> list[str]:

@@ -3,10 +3,10 @@
 import re
 from typing import Any
 
-from tasks.demo.scene import COLORS, SHAPES
-from tasks.demo_hard.captions import fits
-from tasks.demo_hard.relations import PHRASES
-from tasks.score import facts as plain
+from r3net.rendering.demo.scene import COLORS, SHAPES
+from r3net.rendering.demo_hard.captions import fits
+from r3net.rendering.demo_hard.relations import PHRASES
+from r3net.tasks.score import facts as plain
 
 RELATION = re.compile(rf" ({'|'.join(PHRASES)}) the ({'|'.join(COLORS)}) ({'|'.join(SHAPES)})\b")
 

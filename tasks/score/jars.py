@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
-from artifacts.errors import R3NetError
-from artifacts.files import user_cache
-from tasks.score.jvm import Jvm
-from tasks.score.settings import COLUMNS, METRICS
+from r3net.artifacts.errors import R3NetError
+from r3net.artifacts.files import user_cache
+from r3net.tasks.score.jvm import Jvm
+from r3net.tasks.score.settings import COLUMNS, METRICS
 
 MAVEN_CENTRAL = "https://repo.maven.apache.org/maven2"
 # Nashorn, with its ASM, restores the JavaScript engine that Java 15 removed.

@@ -10,7 +10,7 @@ from collections import deque
 from contextlib import suppress
 from typing import NoReturn, Self
 
-from artifacts.errors import R3NetError, listing
+from r3net.artifacts.errors import R3NetError, listing
 
 # The scorers print and parse numbers in the JVM's locale.
 PROPERTIES = ["-Duser.language=en", "-Duser.country=US", "-Dfile.encoding=UTF-8"]

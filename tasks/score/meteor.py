@@ -1,8 +1,8 @@
 """METEOR 1.5, by pycocoevalcap's jar. One JVM serves every group."""
 
-from tasks.score.corpus import Corpus
-from tasks.score.jars import scorer_files
-from tasks.score.jvm import Jvm
+from r3net.tasks.score.corpus import Corpus
+from r3net.tasks.score.jars import scorer_files
+from r3net.tasks.score.jvm import Jvm
 
 PATIENCE = 180
 

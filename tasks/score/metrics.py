@@ -7,12 +7,12 @@ from typing import Any
 from pycocoevalcap.bleu.bleu import Bleu
 from pycocoevalcap.rouge.rouge import Rouge
 
-from artifacts.pairs import UNCHANGED
-from tasks.score.corpus import Corpus
-from tasks.score.meteor import meteor
-from tasks.score.settings import COLUMNS
-from tasks.score.spice import spice
-from tasks.shared.cider import cider_by_pair
+from r3net.artifacts.pairs import UNCHANGED
+from r3net.tasks.score.cider import cider_by_pair
+from r3net.tasks.score.corpus import Corpus
+from r3net.tasks.score.meteor import meteor
+from r3net.tasks.score.settings import COLUMNS
+from r3net.tasks.score.spice import spice
 
 TYPE = "type: "
 

@@ -5,11 +5,11 @@ import os
 import tempfile
 from pathlib import Path
 
-from artifacts.digests import digest_file
-from artifacts.errors import R3NetError
-from tasks.score.corpus import Corpus
-from tasks.score.jars import SPICE_DOWNLOADS, downloaded_jars, scorer_files
-from tasks.score.jvm import Jvm
+from r3net.artifacts.digests import digest_file
+from r3net.artifacts.errors import R3NetError
+from r3net.tasks.score.corpus import Corpus
+from r3net.tasks.score.jars import SPICE_DOWNLOADS, downloaded_jars, scorer_files
+from r3net.tasks.score.jvm import Jvm
 
 # Its serialiser reaches into these by reflection.
 OPENED = ("java.lang", "java.math", "java.util", "java.util.concurrent", "java.net", "java.text")

@@ -1,6 +1,6 @@
-from tasks.stage import Stage
+from r3net.tasks.stage import Stage
 
 
 class ScoreStage(Stage):
     stage = "score"
-    needs = ("ingest", "train", "decode")
+    needs = ("ingest", "decode")

@@ -1,7 +1,7 @@
 from typing import ClassVar
 
-from tasks.shared.processes import torchrun_rank
-from tasks.stage import Stage
+from r3net.processes import torchrun_rank
+from r3net.tasks.stage import Stage
 
 
 class TrainStage(Stage):

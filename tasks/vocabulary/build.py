@@ -7,12 +7,13 @@ import spacy
 from spacy.tokens import Doc
 from tqdm import tqdm
 
-from artifacts.errors import R3NetError
-from artifacts.jobs import Build, Job
-from artifacts.pairs import read_pairs
-from artifacts.vocabulary import SPECIAL_WORDS, write_vocabulary
-from tasks.shared.tokenizer import tokenize
-from tasks.vocabulary.settings import VocabularySettings
+from r3net.artifacts.cache import Build
+from r3net.artifacts.errors import R3NetError
+from r3net.artifacts.pairs import read_pairs
+from r3net.artifacts.vocabulary import SPECIAL_WORDS, write_vocabulary
+from r3net.job import Job
+from r3net.tasks.vocabulary.settings import VocabularySettings
+from r3net.tokenizer import tokenize
 
 SKELETON_TAGS = ("NOUN", "ADJ", "VERB")
 

@@ -7,8 +7,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from artifacts.errors import R3NetError
-from artifacts.files import user_cache
+from r3net.artifacts.errors import R3NetError
+from r3net.artifacts.files import user_cache
 
 NAME, VERSION = "en_core_web_sm", "3.8.0"
 TAGGING_FILES = ("config.cfg", "tok2vec/model", "tagger/model", "tagger/cfg", "attribute_ruler/patterns")

@@ -1,4 +1,4 @@
-from tasks.stage import Stage
+from r3net.tasks.stage import Stage
 
 
 class VocabularyStage(Stage):

@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Any
 
-from artifacts.errors import R3NetError
-from artifacts.files import read_json
-from artifacts.pairs import SPLITS, UNCHANGED, Pair
-from tasks.ingest.annotations import checked_captions, expect, locate
+from r3net.artifacts.errors import R3NetError
+from r3net.artifacts.files import read_json
+from r3net.artifacts.pairs import SPLITS, UNCHANGED, Pair
+from r3net.tasks.ingest.annotations import checked_captions, expect, locate
 
 LAYOUT = """images/CLEVR_default_000000.png, …
 sc_images/CLEVR_semantic_000000.png, …

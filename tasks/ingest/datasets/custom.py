@@ -3,11 +3,11 @@
 import unicodedata
 from pathlib import Path
 
-from artifacts.digests import digest_value
-from artifacts.errors import R3NetError, suggestion
-from artifacts.pairs import SPLITS, UNCHANGED, Pair
-from tasks.ingest.annotations import checked_captions
-from tasks.ingest.table import read_rows
+from r3net.artifacts.digests import digest_value
+from r3net.artifacts.errors import R3NetError, suggestion
+from r3net.artifacts.pairs import SPLITS, UNCHANGED, Pair
+from r3net.table import read_rows
+from r3net.tasks.ingest.annotations import checked_captions
 
 LAYOUT = "pairs.csv or pairs.jsonl, with the columns before, after and caption, and the images that it names"
 FILES = ("pairs.csv", "pairs.jsonl")

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from artifacts.errors import R3NetError, suggestion
-from artifacts.files import read_json
-from artifacts.pairs import SPLITS, UNCHANGED, Pair
-from tasks.ingest.annotations import checked_captions, expect, locate
+from r3net.artifacts.errors import R3NetError, suggestion
+from r3net.artifacts.files import read_json
+from r3net.artifacts.pairs import SPLITS, UNCHANGED, Pair
+from r3net.tasks.ingest.annotations import checked_captions, expect, locate
 
 LAYOUT = """images/train/A/train_000001.png, images/train/B/train_000001.png, … and the same for val and test
 LevirCCcaptions.json"""

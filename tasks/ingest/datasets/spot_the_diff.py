@@ -3,9 +3,9 @@
 import os
 from pathlib import Path
 
-from artifacts.files import read_json
-from artifacts.pairs import SPLITS, Pair
-from tasks.ingest.annotations import checked_captions, expect, locate
+from r3net.artifacts.files import read_json
+from r3net.artifacts.pairs import SPLITS, Pair
+from r3net.tasks.ingest.annotations import checked_captions, expect, locate
 
 IMAGES = "resized_images"
 LAYOUT = f"""annotations/train.json, val.json, test.json

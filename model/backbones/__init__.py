@@ -1,0 +1,1 @@
+"""The frozen networks that turn pixels into a grid of features."""

@@ -1,0 +1,33 @@
+"""A frozen network behind its own preprocessing."""
+
+import torch
+from torch import Tensor, nn
+
+from r3net.model.backbones.catalogue import Blueprint
+
+
+class Backbone(nn.Module):
+    mean: Tensor
+    deviation: Tensor
+
+    def __init__(self, blueprint: Blueprint, weights: dict[str, Tensor], image_size: int) -> None:
+        """Raises ValueError if the blueprint can't be built, or `weights` do not fit it."""
+        super().__init__()
+        weights = {name: value.float() if value.is_floating_point() else value for name, value in weights.items()}
+        self.network: nn.Module
+        if blueprint.library == "timm":  # each library takes seconds to import
+            from r3net.model.backbones.timm_network import timm_network
+
+            self.network, self.pixels = timm_network(blueprint.config, weights, image_size), image_size
+        else:
+            from r3net.model.backbones.transformers_network import TransformersNetwork
+
+            self.network = TransformersNetwork(blueprint.config, weights)
+            self.pixels = round(image_size / self.network.cell) * self.network.cell
+        self.register_buffer("mean", 255 * torch.tensor(blueprint.mean))
+        self.register_buffer("deviation", 255 * torch.tensor(blueprint.deviation))
+        self.requires_grad_(False).eval()
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        """Bytes (images, `self.pixels`, `self.pixels`, 3) → (images, channels, rows, columns)."""
+        return self.network(((pixels - self.mean) / self.deviation).permute(0, 3, 1, 2))

@@ -1,0 +1,57 @@
+"""Any of transformers' image models, or the vision tower of one that also reads text."""
+
+import inspect
+from typing import Any
+
+import transformers
+from torch import Tensor, nn
+
+from r3net.model.backbones.catalogue import CELL
+
+# These could name code to fetch and run, and a config may come with a stranger's model folder.
+UNSAFE = ("_", "auto_map", "attn_implementation", "experts_implementation", "quantization_config", "use_kernels")
+HEADS = ("pooler", "head", "mask_token")  # the grid of features does without them
+
+
+def _safe(config: dict[str, Any]) -> dict[str, Any]:
+    return {k: _safe(v) if isinstance(v, dict) else v for k, v in config.items() if not k.startswith(UNSAFE)}
+
+
+class TransformersNetwork(nn.Module):
+    def __init__(self, stored: dict[str, Any], weights: dict[str, Tensor]) -> None:
+        super().__init__()
+        transformers.logging.set_verbosity_error()
+        transformers.logging.disable_progress_bar()
+        if stored.get("model_type") not in transformers.CONFIG_MAPPING:
+            raise ValueError(f"transformers {transformers.__version__} has no {stored.get('model_type')}")
+        config = transformers.CONFIG_MAPPING[stored["model_type"]].from_dict(_safe(stored))
+        config = getattr(config, "vision_config", config)
+        kind = transformers.MODEL_MAPPING.get(type(config), None)
+        if not isinstance(kind, type) or getattr(kind, "main_input_name", None) != "pixel_values":
+            raise ValueError(f"{config.model_type} is not an image model")
+        # Unlike `load_state_dict`, this knows the names under which older versions saved the tensors.
+        self.whole, found = kind.from_pretrained(  # type: ignore[attr-defined]
+            None,
+            config=config,
+            state_dict=weights,
+            dtype="float32",
+            ignore_mismatched_sizes=True,
+            output_loading_info=True,
+        )
+        missing = [name for name in found["missing_keys"] if not any(head in name for head in HEADS)]
+        if misfits := len(missing) + len(found["mismatched_keys"]):
+            raise ValueError(f"{misfits} tensors are missing or of another shape")
+        self.has_stages = hasattr(config, "depths") or not isinstance(getattr(config, "patch_size", None), int)
+        self.cell: int = CELL if self.has_stages else config.patch_size
+        resizes = "interpolate_pos_encoding" in inspect.signature(self.whole.forward).parameters
+        self.options = {"interpolate_pos_encoding": True} if resizes else {}
+
+    def forward(self, x: Tensor) -> Tensor:
+        side = x.shape[-1] // self.cell
+        output = self.whole(x, output_hidden_states=self.has_stages, **self.options)
+        if not self.has_stages:  # the patches come last, after any class and register tokens
+            return output.last_hidden_state[:, -side * side :].mT.unflatten(2, (side, side))
+        stages = output.get("reshaped_hidden_states") or output.hidden_states
+        if not (grids := [stage for stage in stages if stage.ndim == 4 and stage.shape[-1] >= side]):
+            raise ValueError("it gives no grid of features")
+        return grids[-1]

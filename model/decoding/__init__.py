@@ -1,0 +1,1 @@
+"""Ways to choose a trained network's caption. Training uses none of them."""

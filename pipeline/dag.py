@@ -1,0 +1,46 @@
+"""The stages, in order. Each one's task names those that it needs.
+
+ingest ─┬─ features ───┬─ train ── (reinforce) ── decode ── score ── report
+        └─ vocabulary ─┘
+"""
+
+from pipeline.options import Options
+from r3net.artifacts.code import code_digests
+from r3net.tasks.decode.task import DecodeStage
+from r3net.tasks.features.task import FeaturesStage
+from r3net.tasks.ingest.task import IngestStage
+from r3net.tasks.reinforce.task import ReinforceStage
+from r3net.tasks.report.task import ReportStage
+from r3net.tasks.score.task import ScoreStage
+from r3net.tasks.stage import Stage
+from r3net.tasks.train.task import TrainStage
+from r3net.tasks.vocabulary.task import VocabularyStage
+
+STAGES: dict[str, type[Stage]] = {
+    task.stage: task
+    for task in (
+        IngestStage,
+        FeaturesStage,
+        VocabularyStage,
+        TrainStage,
+        ReinforceStage,
+        DecodeStage,
+        ScoreStage,
+        ReportStage,
+    )
+}
+# As loaded, not as on disk later: a module that is already imported must not run under the key of its edited file.
+CODE = {name: code_digests(task.work_module()) for name, task in STAGES.items()}
+
+
+def _needed(goal: str) -> set[str]:
+    return {goal}.union(*map(_needed, STAGES[goal].needs))
+
+
+def stages_up_to(goal: str, options: Options) -> list[str]:
+    needed = _needed(goal)
+    if options.run.trained_model:
+        needed -= {"vocabulary", "train", "reinforce"}
+    elif not options.reinforce.cider_steps:
+        needed -= {"reinforce"}
+    return [name for name in STAGES if name in needed]

@@ -1,0 +1,70 @@
+"""A Luigi task whose parameters are r3net's flags."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import luigi
+from luigi.cmdline_parser import CmdlineParser
+
+from pipeline.options import FLAGS, Options, configured_flags, resolve
+from r3net.artifacts.leases import THIS_COMMAND
+
+
+class Text(luigi.Parameter):
+    """Keeps a flag as typed. `resolve` parses it, and can say more about a mistake than Luigi would."""
+
+    def normalize(self, x: Any) -> str:
+        return ",".join(map(str, x)) if isinstance(x, list | tuple) else "" if x is None else str(x)
+
+    def _warn_on_wrong_param_type(self, param_name: str, param_value: Any) -> None:
+        """Any type is welcome."""
+
+
+class Switch(Text):
+    @classmethod
+    def _parser_kwargs(cls, param_name: str, task_name: str | None = None) -> dict[str, Any]:
+        return super()._parser_kwargs(param_name, task_name) | {"nargs": "?", "const": "true"}
+
+
+_PARAMETERS = {
+    name: (Switch if flag.kind is bool else Text)(default="", description=flag.help) for name, flag in FLAGS.items()
+}
+_WithFlags: Any = type("WithFlags", (), _PARAMETERS)
+
+
+def _is_ours(task: type) -> bool:
+    return task.__module__.startswith("pipeline.")
+
+
+def _descendants(task: type[luigi.Task]) -> Iterator[type[luigi.Task]]:
+    for child in task.__subclasses__():
+        yield child
+        yield from _descendants(child)
+
+
+class Flagged(_WithFlags, luigi.Task):
+    """A task with RunAll's flags."""
+
+    # Luigi's scheduler would take two commands with the same flags for one task, though the data may have changed.
+    command = luigi.Parameter(default=THIS_COMMAND, description="Set by r3net, to tell commands apart.")
+
+    @classmethod
+    def get_task_namespace(cls) -> str:
+        """`Train` is ours, unless the project that imported us has a `Train` of its own. Then ours is `r3net.Train`."""
+        if not _is_ours(cls):
+            return str(super().get_task_namespace())
+        theirs = (task for task in _descendants(luigi.Task) if not _is_ours(task))
+        return "r3net" if any(task.get_task_family() == cls.__name__ for task in theirs) else ""
+
+    @property
+    def given(self) -> dict[str, str]:
+        return {name: text for name in FLAGS if (text := getattr(self, name))}
+
+    @cached_property
+    def options(self) -> Options:
+        return resolve(configured_flags() | self.given)
+
+    def is_named_on_command_line(self) -> bool:
+        parser = CmdlineParser.get_instance()
+        return parser is not None and parser.known_args.root_task == self.get_task_family()

@@ -1,0 +1,77 @@
+"""What a run reads from outside the cache: the dataset, the backbone, and a model trained earlier."""
+
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from pipeline.options import Options
+from r3net.artifacts import bundle
+from r3net.artifacts.digests import FileDigests, digest_value
+from r3net.artifacts.errors import R3NetError
+from r3net.artifacts.pairs import Dataset
+from r3net.backbones.hub import downloaded_weights, fetch_weights, find_blueprint
+from r3net.model.backbones.catalogue import NAMED
+from r3net.model_folder import backbone_weights
+from r3net.tasks.ingest.scan import scan
+
+
+@dataclass(frozen=True)
+class Absent:
+    """An input that does not exist yet: an earlier stage's output, "data", "weights" or "tagger"."""
+
+    what: str
+
+
+class Inputs:
+    def __init__(self, options: Options, digests: FileDigests) -> None:
+        self.options, self.digests = options, digests
+        self.trained_model = Path(options.run.trained_model) if options.run.trained_model else None
+
+    @cached_property
+    def dataset(self) -> Dataset | None:
+        options = self.options
+        return scan(options.data, options.data_dir, self.digests) if options.data_dir.exists() else None
+
+    def data(self, *parts: str) -> dict[str, Any]:
+        return {part: self.dataset.digests[part] if self.dataset else Absent("data") for part in parts}
+
+    def files(self, paths: list[Path]) -> str:
+        return digest_value([self.digests(path) for path in paths])
+
+    @cached_property
+    def weights(self) -> Path | None:
+        named = self.options.run.weights
+        if named and not Path(named).expanduser().is_file():
+            raise R3NetError(f"--weights {named} is not a file. Check the path.")
+        if self.trained_model:
+            return backbone_weights(
+                self.trained_model, bundle.read_bundle(self.trained_model), named or None
+            ).absolute()
+        return Path(named).expanduser().absolute() if named else downloaded_weights(self.options.features.backbone)
+
+    @cached_property
+    def backbone(self) -> dict[str, Any]:
+        """The digest of its weights and, unless it is a named one, its blueprint."""
+        name = self.options.features.backbone
+        found: dict[str, Any] = {"weights": self.digests(self.weights) if self.weights else Absent("weights")}
+        if name in NAMED:
+            return found
+        if self.trained_model:
+            return found | {"blueprint": bundle.read_bundle(self.trained_model).backbone["blueprint"]}
+        blueprint = find_blueprint(name, download=False)
+        return found | {"blueprint": asdict(blueprint) if blueprint else Absent("weights")}
+
+    def download_backbone(self) -> None:
+        find_blueprint(self.options.features.backbone, download=True)
+        if not self.weights:
+            fetch_weights(self.options.features.backbone)
+
+    @cached_property
+    def first_model(self) -> Path | None:
+        if not (named := self.options.run.init_from):
+            return None
+        folder = Path(named).expanduser().absolute()
+        if self.weights and bundle.read_bundle(folder).backbone["weights"] != self.digests(self.weights):
+            raise R3NetError(f"The model in {named} was trained on other backbone weights. Name those with --weights.")
+        return folder

@@ -1,0 +1,134 @@
+"""What each stage reads, and so its key."""
+
+from dataclasses import asdict
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pipeline.inputs import Absent, Inputs
+from r3net.artifacts import bundle, history, predictions, vocabulary
+from r3net.artifacts.cache import Cache, Entry
+from r3net.artifacts.code import package_folders
+from r3net.artifacts.digests import digest_value
+from r3net.artifacts.feature_index import backbone_inputs, read_origins
+from r3net.artifacts.files import files_in
+from r3net.job import Job
+from r3net.tasks.score.jars import obstacles, scorer_files, unavailable
+from r3net.tasks.vocabulary.tagger import TAGGING_FILES, find_tagger
+
+
+class Reads(NamedTuple):
+    settings: dict[str, Any]
+    inputs: dict[str, Any]
+    sources: dict[str, Path | None]  # besides the stages that it needs
+
+
+class Step(NamedTuple):
+    job: Job  # without its absent inputs
+    absent: list[str]
+    entry: Entry | None
+
+
+class StageReads:
+    """One method for each stage. `steps` has the stages before it."""
+
+    def __init__(self, outside: Inputs, cache: Cache, steps: dict[str, Step]) -> None:
+        self.outside, self.options, self.cache, self.steps = outside, outside.options, cache, steps
+        self.last_training = "reinforce" if self.options.reinforce.cider_steps else "train"
+
+    def ingest(self) -> Reads:
+        dataset = self.outside.dataset
+        inputs = dataset.digests if dataset else {"data": Absent("data")}
+        return Reads(asdict(self.options.data), inputs, {"data": self.options.data_dir})
+
+    def features(self) -> Reads:
+        dataset = self.outside.dataset
+        images = digest_value(sorted(set(dataset.images.values()))) if dataset else Absent("data")
+        sources = {"data": self.options.data_dir, "weights": self.outside.weights}
+        return Reads(asdict(self.options.features), {"images": images} | self.outside.backbone, sources)
+
+    def vocabulary(self) -> Reads:
+        tagger, inputs = find_tagger(), self.outside.data("train captions")
+        inputs["tagger"] = self.outside.files([tagger / name for name in TAGGING_FILES]) if tagger else Absent("tagger")
+        return Reads(asdict(self.options.vocabulary), inputs, {"tagger": tagger})
+
+    def train(self) -> Reads:
+        inputs, first = self._training_data(), self.outside.first_model
+        if first:
+            inputs["first model"] = self.outside.files([first / name for name in bundle.FILES])
+        return Reads(asdict(self.options.model) | asdict(self.options.train), inputs, {"first model": first})
+
+    def reinforce(self) -> Reads:
+        inputs = self._training_data() | {"model": self._output("train", *bundle.FILES)}
+        return Reads(asdict(self.options.train) | asdict(self.options.reinforce), inputs, {})
+
+    def decode(self) -> Reads:
+        folder, digest = self._model()
+        inputs = self.outside.data("test images") | self._features_of("test") | {"model": digest}
+        return Reads(asdict(self.options.decode), inputs, {"model": folder})
+
+    def score(self) -> Reads:
+        asked = self.options.score.metrics
+        metrics = [metric for metric in asked if metric not in obstacles(asked)]
+        inputs = self.outside.data("test ids", "test captions", "test types", "train captions", "val captions")
+        inputs["predictions"] = self._output("decode", *predictions.FILES)
+        inputs["scorers"] = {metric: self.outside.files(scorer_files(metric)) for metric in metrics}
+        inputs["unavailable"] = unavailable(asked)
+        return Reads({"metrics": metrics}, inputs, {})
+
+    def report(self) -> Reads:
+        folder, digest = self._model()
+        whole = (stage for stage in ("ingest", "vocabulary", "decode", "score") if stage in self.steps)
+        inputs = {stage: self._output(stage) for stage in whole} | {"model": digest}
+        inputs |= {stage: self._output(stage, history.FILE) for stage in ("train", "reinforce") if stage in self.steps}
+        inputs["templates"] = self.outside.files(files_in(package_folders()["r3net.tasks"] / "report/templates"))
+        weights, is_local = self.outside.weights, bool(self.options.run.weights)
+        settings = self.options.settings | {"own_weights": is_local, "fine_tuned": bool(self.outside.first_model)}
+        if weights and not is_local and not self.outside.trained_model:
+            settings["backbone_revision"] = weights.parent.name  # the hub's cache names a snapshot by its commit
+        return Reads(settings, inputs, {"data": self.options.data_dir, "weights": weights, "model": folder})
+
+    def _training_data(self) -> dict[str, Any]:
+        inputs = self.outside.data("train images", "train captions", "train unchanged", "val images", "val captions")
+        inputs["vocabulary"] = self._output("vocabulary", vocabulary.FILE, vocabulary.LABELS)
+        return inputs | self._features_of("train", "val")
+
+    def _model(self) -> tuple[Path, str | Absent]:
+        if folder := self.outside.trained_model:
+            return folder, self.outside.files([folder / name for name in bundle.FILES])
+        stage = self.last_training
+        return self.cache.path(self.steps[stage].job.recipe), self._output(stage, *bundle.FILES)
+
+    @cached_property
+    def _origins(self) -> dict[str, str]:
+        """Until the features are there, those of other sets of images tell what most will be."""
+        step = self.steps["features"]
+        if step.entry:
+            return read_origins(step.entry.path)
+        recipe = step.job.recipe
+        origins: dict[str, str] = {}
+        for other in reversed(self.cache.manifests("features")):
+            made_with = (other["settings"], other["code"], backbone_inputs(other["inputs"]))
+            is_alike = "images" in other["inputs"] and made_with == (
+                recipe.settings,
+                recipe.code,
+                backbone_inputs(recipe.inputs),
+            )
+            if is_alike and (index := self.cache.verified(self.cache.root / "features" / other["key"])):
+                origins |= read_origins(index.path)
+        return origins
+
+    def _features_of(self, *splits: str) -> dict[str, Any]:
+        """With the images' content, this names their features, whichever shards hold them."""
+        dataset, backbone = self.outside.dataset, self.outside.backbone
+        if not dataset or any(isinstance(part, Absent) for part in backbone.values()):
+            return {"backbone": Absent("weights" if dataset else "data")}
+        pairs = dataset.image_digests([pair for pair in dataset.pairs if pair.split in splits])
+        origins = [self._origins.get(image) for pair in pairs for image in pair]
+        features = Absent("features") if None in origins else digest_value(origins)
+        return {"backbone": asdict(self.options.features) | backbone, "features": features}
+
+    def _output(self, stage: str, *names: str) -> str | Absent:
+        """The content of the named files of an earlier stage, or of all."""
+        entry = self.steps[stage].entry
+        return entry.digests(*names or entry.manifest["outputs"]) if entry else Absent(stage)

@@ -1,0 +1,1 @@
+"""Finds a backbone's weights, and runs it on images."""

@@ -1,0 +1,65 @@
+"""Finds a backbone's files on the Hugging Face hub, or in its cache."""
+
+from pathlib import Path
+
+from r3net.artifacts.errors import R3NetError
+from r3net.artifacts.files import read_json
+from r3net.model.backbones.catalogue import Blueprint, Source, source_of
+
+WEIGHTS, CONFIG, PREPROCESSING = "model.safetensors", "config.json", "preprocessor_config.json"
+RESAMPLINGS = ("nearest", "lanczos", "bilinear", "bicubic", "box", "hamming")  # as Pillow numbers them
+
+
+def _downloaded(source: Source, name: str) -> Path | None:
+    from huggingface_hub import try_to_load_from_cache
+
+    found = try_to_load_from_cache(source.repository, name, revision=source.revision)
+    return Path(found) if isinstance(found, str) else None
+
+
+def _fetch(source: Source, name: str) -> Path:
+    from huggingface_hub import hf_hub_download
+
+    try:
+        return _downloaded(source, name) or Path(hf_hub_download(source.repository, name, revision=source.revision))
+    except Exception as error:  # the hub's client raises its own errors, its HTTP library's and the system's
+        local = ", name a local file with --weights" if name == WEIGHTS else ""
+        raise R3NetError(
+            f"{name} could not be downloaded from https://huggingface.co/{source.repository} ({type(error).__name__}). "
+            f"Check the network{local}, or choose another --backbone."
+        ) from error
+
+
+def downloaded_weights(backbone: str) -> Path | None:
+    return _downloaded(source_of(backbone), WEIGHTS)
+
+
+def fetch_weights(backbone: str, revision: str | None = None) -> Path:
+    source = source_of(backbone)
+    return _fetch(Source(source.repository, revision or source.revision), WEIGHTS)
+
+
+def _from_timm(config: dict) -> Blueprint:
+    known = config.get("pretrained_cfg", config)
+    resampling = known["interpolation"] if known.get("interpolation") in RESAMPLINGS else "bicubic"
+    return Blueprint("timm", config, tuple(known["mean"]), tuple(known["std"]), resampling)
+
+
+def _from_transformers(config: dict, steps: dict) -> Blueprint:
+    normalises = steps.get("do_normalize", True)
+    mean, deviation = (steps["image_mean"], steps["image_std"]) if normalises else ([0.0] * 3, [1.0] * 3)
+    return Blueprint("transformers", config, tuple(mean), tuple(deviation), RESAMPLINGS[steps.get("resample", 2)])
+
+
+def find_blueprint(backbone: str, download: bool) -> Blueprint | None:
+    """None if its files are not on the disk, and are not to be downloaded."""
+    source, find = source_of(backbone), _fetch if download else _downloaded
+    if source.blueprint or not (file := find(source, CONFIG)):
+        return source.blueprint
+    try:
+        if "architecture" in (config := read_json(file)):
+            return _from_timm(config)
+        steps = find(source, PREPROCESSING)
+        return _from_transformers(config, read_json(steps)) if steps else None
+    except (KeyError, TypeError, IndexError):
+        raise R3NetError(f"{backbone} does not say how to prepare its images. Choose another --backbone.") from None

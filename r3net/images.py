@@ -1,0 +1,78 @@
+"""Loads any common image as the upright RGB picture that a viewer shows."""
+
+import io
+import warnings
+from pathlib import Path
+
+import numpy as np
+from PIL import ExifTags, Image, UnidentifiedImageError
+
+from r3net.artifacts.digests import digest_bytes
+from r3net.artifacts.errors import R3NetError
+
+ImageSource = str | Path | Image.Image
+
+FORMATS = ("PNG", "JPEG", "WEBP", "TIFF", "BMP", "GIF")
+TURNS = dict(
+    enumerate(
+        ["FLIP_LEFT_RIGHT", "ROTATE_180", "FLIP_TOP_BOTTOM", "TRANSPOSE", "ROTATE_270", "TRANSVERSE", "ROTATE_90"], 2
+    )
+)
+HEADROOM = 2  # a glint may be brighter than white
+MAX_PIXELS = 64_000_000
+TOO_LARGE = f"over the limit of {MAX_PIXELS // 10**6} million pixels; scale it down"
+
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # our limit is lower
+
+
+def _deep_grey_to_bytes(image: Image.Image) -> Image.Image:
+    """Pillow's own conversion clips at 255. Wide modes have no fixed white, so take the least usual one that fits."""
+    values = np.nan_to_num(np.asarray(image, np.float32))
+    whites = {"F": (1, 255, 65535), "I": (255, 65535)}.get(image.mode, (65535,))
+    peak = float(values.max())
+    white = next((white for white in whites if peak <= HEADROOM * white), peak)
+    return Image.fromarray((values * (255 / white)).clip(0, 255).round().astype(np.uint8))
+
+
+def _as_rgb(image: Image.Image) -> Image.Image:
+    if image.width * image.height > MAX_PIXELS:
+        raise Image.DecompressionBombError
+    image.load()  # which turns a TIFF upright by itself
+    # Not ImageOps.exif_transpose: it writes the tags back, and fails on any that a camera mistyped.
+    if turn := TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1)):
+        image = image.transpose(Image.Transpose[turn])
+    else:
+        image = image.copy()
+    if image.mode.startswith(("I", "F")):
+        image = _deep_grey_to_bytes(image)
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    image = image if image.mode == "RGB" else image.convert("RGB")
+    image.info.clear()  # so that it is not turned twice, and a photo's tags reach no report
+    return image
+
+
+def load_image(source: ImageSource, digest: str | None = None) -> Image.Image:
+    """With `digest`, a file whose content is no longer that one is refused."""
+    try:
+        if isinstance(source, Image.Image):
+            return _as_rgb(source)
+        content = Path(source).read_bytes() if digest else b""
+        if digest and digest_bytes(content) != digest:
+            raise R3NetError(f"{source} changed during this run. Repeat the command.")
+        with Image.open(io.BytesIO(content) if digest else source, formats=FORMATS) as image:
+            return _as_rgb(image)
+    except FileNotFoundError:
+        cause = "no such file"
+    except Image.DecompressionBombError:
+        cause = TOO_LARGE
+    except UnidentifiedImageError:
+        cause = f"not an image in one of {', '.join(FORMATS)}; convert it, or fetch it again"
+    except (OSError, SyntaxError, ValueError, EOFError) as error:  # what Pillow's decoders raise
+        cause = f"unreadable ({getattr(error, 'strerror', None) or error}); fetch it again"
+    raise R3NetError(f"{source}: {cause}")
+
+
+def load_pixels(source: ImageSource, size: int, digest: str | None = None, resampling: str = "bicubic") -> np.ndarray:
+    """Bytes (size, size, 3) of the whole image, with no crop."""
+    return np.asarray(load_image(source, digest).resize((size, size), Image.Resampling[resampling.upper()]))

@@ -1,0 +1,1 @@
+"""Ray-traces the demo datasets."""

@@ -1,0 +1,106 @@
+"""Streams the rows of a user's list of pairs, in CSV or JSON Lines."""
+
+import csv
+import json
+import posixpath
+import re
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any, TextIO
+
+from r3net.artifacts.errors import R3NetError
+
+Row = dict[str, Any]
+
+COLUMNS = ("before", "after", "caption", "id", "split", "type")
+DELIMITERS = ",;\t|"
+TITLE_LINES = 50  # how far down the header may be
+MAX_LINE = 1_000_000
+
+
+def _lines(file: TextIO, path: Path) -> Iterator[str]:
+    for number, line in enumerate(iter(lambda: file.readline(MAX_LINE), ""), 1):
+        if re.search("[\0\udc80-\udcff]", line):
+            raise R3NetError(f'{path}, line {number}: not UTF-8 text. Save it as UTF-8 ("CSV UTF-8" in Excel).')
+        if len(line) == MAX_LINE:
+            raise R3NetError(f"{path}, line {number}: over {MAX_LINE:,} characters. Put one pair on each line.")
+        yield line
+
+
+def _find_header(lines: Iterator[str], path: Path, required: tuple[str, ...]) -> tuple[int, str, list[str]]:
+    """The header is the first line that has the required columns, and that shows the delimiter."""
+    for number, line in enumerate(islice(lines, TITLE_LINES), 1):
+        for delimiter in DELIMITERS:
+            cells = next(csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True), [])
+            names = [cell.strip().lower() for cell in cells]
+            if set(required) <= set(names):
+                if repeated := [name for name in COLUMNS if names.count(name) > 1]:
+                    raise R3NetError(
+                        f'{path}, line {number}: two "{repeated[0]}" columns. Give each caption its own row.'
+                    )
+                return number, delimiter, names
+    raise R3NetError(f"{path}: no header in the first {TITLE_LINES} lines. Add one with {', '.join(required)}.")
+
+
+def _csv_rows(lines: Iterator[str], path: Path, required: tuple[str, ...]) -> Iterator[tuple[int, Row]]:
+    header_line, delimiter, names = _find_header(lines, path, required)
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+    number = header_line + 1
+    try:
+        for cells in reader:
+            if any(
+                cell.strip()
+                for place, cell in enumerate(cells)
+                if place >= len(names) or (place and not any(names[place:]))
+            ):
+                raise R3NetError(
+                    f'{path}, line {number}: more cells than the header has. Quote text that has a "{delimiter}".'
+                )
+            if any(map(str.strip, cells)) and [cell.strip().lower() for cell in cells] != names:
+                yield number, dict(zip(names, cells, strict=False))
+            number = header_line + reader.line_num + 1
+    except csv.Error as error:
+        raise R3NetError(
+            f'{path}, line {number}: {error}. Close the quote, and write a quote inside it as "".'
+        ) from None
+
+
+def _jsonl_rows(lines: Iterator[str], path: Path) -> Iterator[tuple[int, Row]]:
+    for number, line in enumerate(lines, 1):
+        if line.strip():
+            try:
+                row = json.loads(line)
+            except (ValueError, RecursionError):
+                row = None
+            if not isinstance(row, dict):
+                raise R3NetError(f"{path}, line {number}: not a JSON object. Put one whole object on each line.")
+            yield number, {name.strip().lower(): value for name, value in row.items()}
+
+
+def _image_path(text: str, place: str) -> str:
+    path = text.replace("\\", "/")
+    if re.match("[A-Za-z]:/", path):
+        raise R3NetError(f"{place}: {text} is on a Windows drive. Write paths relative to the file.")
+    if "\0" in path or "\n" in path:
+        raise R3NetError(f"{place}: an image's path has a line break or a null in it. Look for an unclosed quote.")
+    return posixpath.normpath(path)
+
+
+def read_rows(path: Path, required: tuple[str, ...]) -> Iterator[tuple[int, dict[str, str]]]:
+    """Line numbers, and rows with all `COLUMNS` as stripped text. Image paths are as POSIX writes them."""
+    with path.open(encoding="utf-8-sig", errors="surrogateescape", newline="") as file:
+        lines = _lines(file, path)
+        rows = _jsonl_rows(lines, path) if path.suffix.lower() == ".jsonl" else _csv_rows(lines, path, required)
+        for number, cells in rows:
+            place, row = f"{path}, line {number}", {}
+            for name in COLUMNS:
+                value = cells.get(name)
+                if isinstance(value, list | dict):
+                    raise R3NetError(f'{place}: "{name}" must be text. Give each caption its own line.')
+                row[name] = (
+                    "" if value is None else " ".join(str(value).split()) if name == "caption" else str(value).strip()
+                )
+                if name in required and not row[name]:
+                    raise R3NetError(f'{place}: "{name}" is empty. Fill it in, or remove the row.')
+            yield number, row | {side: _image_path(row[side], place) for side in ("before", "after")}

@@ -1,0 +1,85 @@
+"""The processes that train one model together."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+import torch.distributed as distributed
+from torch.multiprocessing.spawn import ProcessExitedException, spawn
+
+from r3net.artifacts.cache import BUILD_SUFFIX, Build, Cache
+from r3net.artifacts.errors import R3NetError, describe
+from r3net.devices import claim_device, share_cores
+from r3net.job import Job
+from r3net.processes import exit_with_parent, torchrun_rank
+
+
+@dataclass(frozen=True)
+class Replica:
+    device: torch.device
+    rank: int = 0
+    world_size: int = 1
+
+    def share(self, count: int) -> slice:
+        return slice(count * self.rank // self.world_size, count * (self.rank + 1) // self.world_size)
+
+
+Work = Callable[[Job, Build, Replica], dict[str, object]]
+
+
+@contextmanager
+def _process_group(replica: Replica, rendezvous: str) -> Iterator[Replica]:
+    backend = "nccl" if replica.device.type == "cuda" else "gloo"
+    distributed.init_process_group(backend, rendezvous, rank=replica.rank, world_size=replica.world_size)
+    yield replica
+    distributed.destroy_process_group()
+
+
+def _spawned(
+    rank: int,
+    work: Work,
+    job: Job,
+    build: Build,
+    rendezvous: Path,
+    reports: "torch.multiprocessing.SimpleQueue[object]",
+) -> None:
+    exit_with_parent()
+    try:
+        replica = Replica(claim_device(job.runtime.device, rank), rank, job.runtime.devices)
+        share_cores(replica.world_size)
+        with _process_group(replica, f"file://{rendezvous}"):
+            notes = work(job, build, replica)
+    except Exception as error:
+        reports.put(describe(error))
+        os._exit(1)  # an orderly exit would wait for the other replicas
+    if rank == 0:
+        reports.put(notes)
+
+
+def run_distributed(work: Work, job: Job, build: Build) -> dict[str, object]:
+    """Runs `work` in this process, as one of torchrun's, or in `--devices` new ones."""
+    if (rank := torchrun_rank()) is not None:
+        with _process_group(
+            Replica(claim_device(job.runtime.device), rank, int(os.environ["WORLD_SIZE"])), "env://"
+        ) as replica:
+            return work(job, build, replica)
+    if job.runtime.devices == 1:
+        return work(job, build, Replica(claim_device(job.runtime.device)))
+
+    rendezvous = build.scratch / "rendezvous"
+    rendezvous.unlink(missing_ok=True)
+    reports = torch.multiprocessing.get_context("spawn").SimpleQueue()
+    try:
+        spawn(_spawned, (work, job, build, rendezvous, reports), job.runtime.devices)
+    except ProcessExitedException as error:
+        raise R3NetError(f"Training stopped: {error}." if reports.empty() else reports.get()) from None
+    return dict(reports.get())
+
+
+def assist_distributed(work: Work, job: Job) -> None:
+    """Works as one of torchrun's further ranks, which only read the build folder."""
+    scratch = Cache(job.workdir).path(job.recipe).with_suffix(BUILD_SUFFIX)
+    run_distributed(work, job, Build(scratch / "out", scratch, {}))

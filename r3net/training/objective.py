@@ -1,0 +1,31 @@
+"""What training minimises."""
+
+from typing import NamedTuple
+
+from torch import Tensor, nn
+
+from r3net.feature_source import DigestPair
+from r3net.model.interface import Change, ImagePairs, Network
+from r3net.model.paper.loss import Targets, loss_terms
+
+
+class Part(NamedTuple):
+    """The pairs of one backward pass."""
+
+    digests: list[DigestPair]
+    images: list[ImagePairs]
+    targets: Targets
+
+
+class Objective(nn.Module):
+    """The network and its loss as one module, which is what DistributedDataParallel wraps."""
+
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        self.network = network
+
+    def see(self, part: Part) -> Change:
+        return Change.join([self.network(images) for images in part.images])
+
+    def forward(self, part: Part) -> Tensor:
+        return loss_terms(self.network.decode, self.see(part), part.targets)

@@ -1,0 +1,70 @@
+"""Training batches. Each is a function of the seed and the step, so a resumed run has no sampler state to lose."""
+
+from collections import defaultdict
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from r3net.artifacts.pairs import Dataset
+from r3net.artifacts.vocabulary import Vocabulary
+from r3net.feature_source import DigestPair
+from r3net.model.paper.loss import Targets, loss_shares
+from r3net.model.settings import END, PAD, START, UNKNOWN
+from r3net.tokenizer import tokenize
+from r3net.training.settings import TrainSettings
+
+
+class Batch(NamedTuple):
+    images: list[DigestPair]
+    targets: Targets
+
+    def part(self, rows: slice) -> "Batch":
+        return Batch(self.images[rows], Targets._make(tensor[rows] for tensor in self.targets if tensor is not None))
+
+
+@lru_cache(maxsize=2)
+def _epoch_order(seed: int, epoch: int, scenes: int) -> np.ndarray:
+    return np.random.default_rng([seed, 0, epoch]).permutation(scenes)
+
+
+class Sampler:
+    def __init__(self, dataset: Dataset, vocabulary: Vocabulary, labels: list[list[str]], settings: TrainSettings):
+        self.settings = settings
+        self.tokens = {word: token for token, word in enumerate(vocabulary.words) if token > END}
+        labelled = zip(dataset.split("train"), labels, strict=True)
+        usable = [(pair, words) for pair, words in labelled if any(map(tokenize, pair.captions))]
+        pairs = [pair for pair, _ in usable]
+        self.captions = [pair.captions for pair in pairs]
+        self.images = dataset.image_digests(pairs)
+        self.unchanged = torch.tensor([pair.unchanged for pair in pairs])
+        self.labels = torch.tensor([[word in words for word in vocabulary.skeleton] for _, words in usable])
+
+        scenes = defaultdict(list)
+        for row, (before, _) in enumerate(self.images):
+            scenes[before].append(row)
+        self.scenes = list(scenes.values())
+        self.has_distractors = any(len({pairs[row].unchanged for row in scene}) == 2 for scene in self.scenes)
+
+    def sample(self, count: int) -> list[DigestPair]:
+        """From all over the split, since a dataset may be sorted by type."""
+        return [self.images[row] for row in np.random.default_rng(0).permutation(len(self.images))[:count]]
+
+    def _draw_caption(self, row: int, rng: np.random.Generator) -> list[int]:
+        captions = [words for words in map(tokenize, self.captions[row]) if words]
+        words = captions[rng.integers(len(captions))][: self.settings.max_words]
+        return [START, *(self.tokens.get(word, UNKNOWN) for word in words), END]
+
+    def at(self, step: int) -> Batch:
+        seed, count = self.settings.seed, len(self.scenes)
+        size = min(self.settings.batch_size, count)
+        places = (divmod(place, count) for place in range(step * size, (step + 1) * size))
+        rows = [row for epoch, place in places for row in self.scenes[_epoch_order(seed, epoch, count)[place]]]
+        rng = np.random.default_rng([seed, 1, step])
+        captions = [self._draw_caption(row, rng) for row in rows]
+        longest = max(map(len, captions))
+        tokens = torch.tensor([caption + [PAD] * (longest - len(caption)) for caption in captions])
+        lengths = torch.tensor([len(caption) - 1 for caption in captions])
+        shares = loss_shares(lengths, self.unchanged[rows], self.has_distractors)
+        return Batch([self.images[row] for row in rows], Targets(tokens, lengths, self.labels[rows].float(), shares))

@@ -1,0 +1,45 @@
+from dataclasses import dataclass
+
+from r3net.precision import PrecisionSetting
+
+
+@dataclass(frozen=True)
+class TrainSettings(PrecisionSetting):
+    steps: int = 6000
+    """Optimizer steps. Validation follows each tenth of them."""
+    batch_size: int = 64
+    """Before images per step, each with all of its pairs."""
+    learning_rate: float = 1e-3
+    """Adam's learning rate."""
+    decay_at: tuple[float, ...] = (0.4, 0.8)
+    """Shares of the run after which the learning rate falls tenfold, as a comma list."""
+    weight_decay: float = 0.0
+    """Decay of the weight matrices, as in AdamW."""
+    averaging: float = 0.0
+    """Validate and keep a moving average of the weights, over about this share of the run. 0 means none."""
+    seed: int = 0
+    """Seeds the first weights, the batches and dropout."""
+    max_words: int = 40
+    """Captions are cut to this many words, in training and in decoding."""
+    skeleton_weight: float = 0.1
+    """Weight of the skeleton loss."""
+    attention_weight: float = 0.0025
+    """Weight of the penalty on the localizer's attention."""
+    deterministic: bool = False
+    """Train with deterministic CUDA kernels."""
+
+    def __post_init__(self) -> None:
+        if self.learning_rate <= 0:
+            raise ValueError("--learning-rate must be above 0")
+        if not all(0 < share <= 1 for share in self.decay_at):
+            raise ValueError("--decay-at takes shares of the run, above 0 and at most 1")
+        if self.averaging > 1:
+            raise ValueError("--averaging takes a share of the run, from 0 to 1")
+
+    def rate_at(self, step: int) -> float:
+        """`step` counts from 0."""
+        return self.learning_rate * 0.1 ** sum(step >= round(share * self.steps) for share in self.decay_at)
+
+    @property
+    def validation_steps(self) -> set[int]:
+        return {-(-self.steps * tenth // 10) for tenth in range(1, 11)}

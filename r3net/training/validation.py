@@ -1,0 +1,32 @@
+"""Scores a network on the validation split, to choose its weights."""
+
+from statistics import fmean
+
+import torch
+
+from r3net.artifacts.pairs import Dataset
+from r3net.cider import Cider
+from r3net.feature_source import FeatureSource
+from r3net.inference import changes
+from r3net.model.interface import Network
+from r3net.model.paper.writing import most_probable, words_of, write
+from r3net.tokenizer import tokenize
+
+
+class Validation:
+    def __init__(self, dataset: Dataset, words: list[str], max_words: int) -> None:
+        pairs = dataset.split("val")
+        self.images = dataset.image_digests(pairs)
+        self.references = [[tokenize(caption) for caption in pair.captions] for pair in pairs]
+        self.words, self.max_words, self.cider = words, max_words, Cider(self.references)
+
+    @torch.no_grad()
+    def __call__(self, network: Network, source: FeatureSource) -> tuple[float, list[str]]:
+        """CIDEr × 100 of the greedy captions, and the captions."""
+        network.eval()
+        seen = changes(network, source, self.images)
+        written = (write(network.decode, change, self.max_words + 1, most_probable) for change in seen)
+        captions = [" ".join(self.words[token] for token in row) for tokens, _ in written for row in words_of(tokens)]
+        network.train()
+        judged = zip(captions, self.references, strict=True)
+        return 100 * fmean(self.cider([tokenize(caption)], group)[0] for caption, group in judged), captions

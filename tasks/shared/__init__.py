@@ -1,1 +1,0 @@
-"""Plain functions that more than one stage needs."""
