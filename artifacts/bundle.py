@@ -1,8 +1,8 @@
 """A model folder: weights as safetensors, and everything else as JSON."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from r3net.artifacts.digests import digest_bytes, digest_file
 from r3net.artifacts.errors import R3NetError
@@ -10,10 +10,19 @@ from r3net.artifacts.files import read_versioned, write_json
 from r3net.artifacts.vocabulary import Vocabulary
 
 FORMAT = 1
+CONFIG_FORMAT = 2  # 1 had no parts
+PARTS = ("regions", "phrases", "calibration", "familiarity")
 CONFIG, WORDS, WEIGHTS = FILES = ("config.json", "vocabulary.json", "model.safetensors")
 # The report adds these to a run's copy.
 RUN_SETTINGS, CARD = "settings.json", "README.md"
 BACKBONE, BACKBONE_ORIGIN = "backbone.safetensors", "backbone.json"
+
+
+class Part(NamedTuple):
+    """Something learned beside the caption network, in a file of its own."""
+
+    config: dict[str, Any]
+    tensors: bytes
 
 
 @dataclass(frozen=True)
@@ -22,12 +31,34 @@ class Bundle:
     backbone: dict[str, Any]  # the extraction settings, and the digest of the backbone's file as "weights"
     max_words: int
     vocabulary: Vocabulary
-    weights: bytes
+    weights: bytes  # no tensors, if it was trained without captions
+    parts: dict[str, Part] = field(default_factory=dict)
+    no_change: tuple[str, ...] = ()  # the training captions that say so, the most typical first
+
+
+def bundle_files(folder: Path) -> list[Path]:
+    """`FILES` hold the digests of the others."""
+    return [folder / name for name in FILES] + [path for name in PARTS if (path := _part_file(folder, name)).exists()]
+
+
+def _part_file(folder: Path, name: str) -> Path:
+    return folder / f"{name}.safetensors"
 
 
 def write_bundle(folder: Path, bundle: Bundle) -> None:
     (folder / WEIGHTS).write_bytes(bundle.weights)
-    config = {"format": FORMAT, "model": bundle.model, "backbone": bundle.backbone, "max_words": bundle.max_words}
+    for name, part in bundle.parts.items():
+        _part_file(folder, name).write_bytes(part.tensors)
+    config = {
+        "format": CONFIG_FORMAT,
+        "model": bundle.model,
+        "backbone": bundle.backbone,
+        "max_words": bundle.max_words,
+    }
+    config["no_change"] = bundle.no_change
+    config["parts"] = {
+        name: part.config | {"sha256": digest_bytes(part.tensors)} for name, part in bundle.parts.items()
+    }
     write_json(folder / CONFIG, config | {"weights_sha256": digest_bytes(bundle.weights)})
     write_json(folder / WORDS, {"format": FORMAT, **vars(bundle.vocabulary)})
 
@@ -35,13 +66,17 @@ def write_bundle(folder: Path, bundle: Bundle) -> None:
 def read_bundle(folder: Path) -> Bundle:
     if missing := [name for name in FILES if not (folder / name).is_file()]:
         raise R3NetError(f"{folder} is not a whole model folder: it lacks {', '.join(missing)}. Name a run's model/.")
-    config, words = read_versioned(folder / CONFIG, FORMAT), read_versioned(folder / WORDS, FORMAT)
+    config, words = read_versioned(folder / CONFIG, CONFIG_FORMAT), read_versioned(folder / WORDS, FORMAT)
     weights = (folder / WEIGHTS).read_bytes()
     try:
         vocabulary = Vocabulary(words["words"], words["skeleton"])
         sound = digest_bytes(weights) == config["weights_sha256"] and len(vocabulary.words) == config["model"]["words"]
-        bundle = Bundle(config["model"], config["backbone"], config["max_words"], vocabulary, weights)
-    except (KeyError, TypeError):
+        listed = {name: config["parts"][name] for name in PARTS if name in config.get("parts", {})}
+        parts = {name: Part(about, _part_file(folder, name).read_bytes()) for name, about in listed.items()}
+        sound &= all(digest_bytes(part.tensors) == part.config.pop("sha256") for part in parts.values())
+        no_change = tuple(config.get("no_change", ()))
+        bundle = Bundle(config["model"], config["backbone"], config["max_words"], vocabulary, weights, parts, no_change)
+    except (KeyError, TypeError, FileNotFoundError):
         sound = False
     if not sound:
         raise R3NetError(f"The files in {folder} are damaged, or come from different models. Copy the folder again.")

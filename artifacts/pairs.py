@@ -1,6 +1,6 @@
 """`pairs.json`: a dataset in the one form that every stage reads."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -8,10 +8,13 @@ from typing import Any, NamedTuple
 from r3net.artifacts.digests import digest_value
 from r3net.artifacts.files import read_versioned, write_json
 
-FORMAT = 1
+FORMAT = 2  # 1 had no masks, boxes, groups or sizes
 FILE = "pairs.json"
 SPLITS = ("train", "val", "test")
 UNCHANGED = "none"
+
+
+Box = tuple[float, float, float, float, str | None]  # left, top, right, bottom in the after image, and a label
 
 
 class Pair(NamedTuple):
@@ -22,16 +25,26 @@ class Pair(NamedTuple):
     captions: list[str]
     type: str | None = None
     facts: dict[str, Any] | None = None  # what changed and where, if the dataset says
+    group: str | None = None
+    mask: str | None = None
+    boxes: list[Box] | None = None  # empty where nothing changed, and None where that is not known
+    places: list[str] | None = None  # where its mask, then each box, was named: for messages, and not stored
 
     @property
     def unchanged(self) -> bool:
         return self.type == UNCHANGED
+
+    @property
+    def has_regions(self) -> bool:
+        return self.mask is not None or self.boxes is not None
 
 
 @dataclass(frozen=True)
 class Dataset:
     pairs: list[Pair]
     images: dict[str, str]  # path → digest of the file; for an evaluation, of the test pairs alone
+    masks: dict[str, str] = field(default_factory=dict)  # likewise
+    sizes: dict[str, list[int]] = field(default_factory=dict)  # an image's digest → its upright width and height
 
     def split(self, name: str) -> list[Pair]:
         return [pair for pair in self.pairs if pair.split == name]
@@ -39,17 +52,22 @@ class Dataset:
     def image_digests(self, pairs: list[Pair]) -> list[tuple[str, str]]:
         return [(self.images[pair.before], self.images[pair.after]) for pair in pairs]
 
+    def size(self, pair: Pair) -> tuple[int, int]:
+        width, height = self.sizes[self.images[pair.after]]
+        return width, height
+
     @cached_property
     def digests(self) -> dict[str, str]:
         """One digest for each part that some stage reads alone, such as "val captions"."""
-        digests = {"paths": digest_value([(pair.before, pair.after) for pair in self.pairs])}
+        digests = {"paths": digest_value([(pair.before, pair.after, pair.mask, pair.group) for pair in self.pairs])}
         for name in SPLITS:
             pairs = self.split(name)
             parts = {
                 "ids": [pair.id for pair in pairs],
                 "images": [(self.images.get(pair.before), self.images.get(pair.after)) for pair in pairs],
                 "captions": [pair.captions for pair in pairs],
-                "unchanged": [pair.unchanged for pair in pairs],
+                "unchanged": [pair.unchanged if pair.type else None for pair in pairs],
+                "regions": [(self.masks.get(pair.mask or ""), pair.boxes) for pair in pairs],
                 "types": [(pair.type, pair.facts) for pair in pairs],
             }
             digests |= {f"{name} {part}": digest_value(value) for part, value in parts.items()}
@@ -57,10 +75,12 @@ class Dataset:
 
 
 def write_pairs(folder: Path, dataset: Dataset) -> None:
-    pairs = [pair._asdict() for pair in dataset.pairs]
-    write_json(folder / FILE, {"format": FORMAT, "pairs": pairs, "images": dataset.images}, indent=None)
+    pairs = [{k: v for k, v in pair._asdict().items() if v is not None and k != "places"} for pair in dataset.pairs]
+    files = {"images": dataset.images, "masks": dataset.masks, "sizes": dataset.sizes}
+    write_json(folder / FILE, {"format": FORMAT, "pairs": pairs, **files}, indent=None)
 
 
 def read_pairs(folder: Path) -> Dataset:
     content = read_versioned(folder / FILE, FORMAT)
-    return Dataset([Pair(**pair) for pair in content["pairs"]], content["images"])
+    pairs = [Pair(**pair) for pair in content["pairs"]]
+    return Dataset(pairs, content["images"], content.get("masks", {}), content.get("sizes", {}))

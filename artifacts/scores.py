@@ -13,8 +13,10 @@ SCORES, PAIR_SCORES, CAPTIONS, REFERENCES = FILES = (
     "captions.json",
     "references.json",
 )
+WARNINGS = "warnings.json"
 SCALE = "All scores are × 100. CIDEr is pycocoevalcap's, which is CIDEr-D."
 HEADLINE = ("BLEU-4", "METEOR", "ROUGE-L", "CIDEr", "SPICE")
+REGION_COLUMNS = ("precision", "recall", "F1", "IoU", "mAP")
 
 
 def write_scores(folder: Path, scores: dict[str, Any], by_pair: dict[str, dict[str, Any]]) -> None:
@@ -28,6 +30,26 @@ def read_scores(folder: Path) -> dict[str, Any]:
 
 def read_pair_scores(folder: Path) -> dict[str, dict[str, Any]]:
     return dict(read_versioned(folder / PAIR_SCORES, FORMAT)["pairs"])
+
+
+def write_warnings(folder: Path, warnings: list[str]) -> None:
+    write_json(folder / WARNINGS, {"format": FORMAT, "warnings": warnings})
+
+
+def read_warnings(folder: Path) -> list[str]:
+    return list(read_versioned(folder / WARNINGS, FORMAT)["warnings"])
+
+
+def region_rows(scores: dict[str, Any]) -> list[tuple[str, dict[str, Any]]]:
+    """The rows of a table of the regions' scores, with `REGION_COLUMNS`."""
+    if not (regions := scores.get("regions")):
+        return []
+    rivals = {"": regions, ", by pixel differencing": regions["differencing"]}
+    rows = [(kind + name, one[kind]) for kind in ("pixels", "boxes") for name, one in rivals.items() if one[kind]]
+    if regions["boxes"]["by_label"]:
+        rows += [(f"boxes of any label{name}", {"F1": one["boxes"]["F1_any_label"]}) for name, one in rivals.items()]
+    rows += [(f"label: {name}", one | {"mAP": one["AP"]}) for name, one in regions["boxes"]["by_label"].items()]
+    return [(name, {column: row.get(column) for column in REGION_COLUMNS}) for name, row in rows]
 
 
 def groups_of(scores: dict[str, Any]) -> dict[str, dict[str, Any]]:

@@ -18,6 +18,10 @@ class Vocabulary:
     words: list[str]  # a word's place is its token, so the special words come first
     skeleton: list[str]
 
+    @property
+    def has_words(self) -> bool:
+        return len(self.words) > len(SPECIAL_WORDS)
+
 
 def write_vocabulary(
     folder: Path, statistics: dict[str, Any], counts: dict[str, int], tags: dict[str, str], labels: list[list[str]]

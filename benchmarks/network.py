@@ -7,8 +7,6 @@ import torch
 from benchmarks.material import VOCABULARY, Material
 from benchmarks.plain_model import PlainModel
 from benchmarks.timing import BusyClock, Result, count_flops, race
-from r3net.artifacts.bundle import Bundle
-from r3net.describe import describe
 from r3net.feature_source import FeatureSource
 from r3net.inference import changes
 from r3net.model.decoding.greedy import greedy
@@ -90,7 +88,6 @@ def decoding(material: Material) -> Result:
     network, source = material.network().eval(), FeatureSource(material.store, material.device)
     pairs = material.dataset.image_digests(material.dataset.pairs)
     words = _end_like_a_trained_model(network, next(changes(network, source, pairs[:64])))
-    bundle = Bundle({}, {}, STEPS - 1, VOCABULARY, b"")
 
     def plain() -> None:
         for batch in batched(pairs, 2 * SCENES):
@@ -102,7 +99,7 @@ def decoding(material: Material) -> Result:
 
     def ours(limit: int | None = None) -> None:
         for change in changes(network, source, pairs[:limit]):
-            describe(network, bundle, change, beam_size=1)
+            greedy(network.decode, change, STEPS).tokens.tolist()
 
     times = race(plain, ours, in_a_row=2)
     return Result(

@@ -35,6 +35,14 @@ class Change(NamedTuple):
         return Change(*(torch.cat(tensors) for tensors in zip(*parts, strict=True)))
 
 
+class Targets(NamedTuple):
+    tokens: Tensor  # (pairs, steps + 1): start, words, end, padding
+    lengths: Tensor | None  # (pairs,), on the CPU: words + 1. Without them the padding is run too.
+    skeleton: Tensor  # (pairs, skeleton words)
+    shares: Tensor  # (pairs, 3), from `loss_shares`
+    changed: Tensor  # (pairs, 2): 1 or 0, and the pair's factor, which is 0 if all pairs are of one kind
+
+
 class Network(nn.Module):
     """`forward` sees a `Change` in each pair, and `decode` puts it into words."""
 
@@ -49,3 +57,7 @@ class Network(nn.Module):
 
     def forward(self, pairs: ImagePairs) -> Change:
         raise NotImplementedError
+
+    def attention_loss(self, attention: Tensor, targets: Targets) -> Tensor:
+        """† The authors' penalty on attention."""
+        return (attention.float().sum((1, 2)) / 2 * targets.shares[:, 2]).sum()

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, get_args
 
-Variant = Literal["baseline", "rrm", "r3net", "r3net_ssp", "r3net_plus"]
+Variant = Literal["baseline", "rrm", "r3net", "r3net_ssp", "r3net_plus", "r3net_photo"]
 PAPER_VARIANTS = ("baseline", "rrm", "r3net", "r3net_ssp")
 PAD, UNKNOWN, START, END = range(4)
 NORM_GROUPS = 32

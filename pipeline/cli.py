@@ -53,10 +53,15 @@ def build_parser() -> tuple[Parser, dict[str, Parser]]:
     caption.add_argument(
         "--pairs", type=Path, help="A CSV or JSONL file with before and after. Prints a JSON line per pair."
     )
-    caption.add_argument("--json", action="store_true", help="Print JSON, with the skeleton words and attention maps.")
     caption.add_argument(
-        "--figure", type=Path, help="Draw both images under their attention maps into this image file."
+        "--json", action="store_true", help="Print JSON: regions, probabilities, skeleton and attention."
     )
+    caption.add_argument(
+        "--figure", type=Path, help="Draw both images, with the regions outlined, into this image file."
+    )
+    caption.add_argument("--mask", type=Path, help="Write a mask of the after image's size, 255 where it changed.")
+    caption.add_argument("--figures", type=Path, help="With --pairs: a folder for each pair's figure.")
+    caption.add_argument("--masks", type=Path, help="With --pairs: a folder for each pair's mask.")
     _add_model_flags(caption)
 
     score = command("score", "Score any model's captions with the COCO metrics, × 100.")

@@ -11,7 +11,7 @@ from typing import Any, Literal, Union, get_args, get_origin
 
 from r3net.artifacts.errors import R3NetError, suggestion
 
-MAY_BE_ZERO = ("seed", "limit", "cider_steps")
+MAY_BE_ZERO = ("seed", "limit", "cider_steps", "region_steps")
 SWITCH_VALUES = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 

@@ -17,6 +17,7 @@ from r3net.runtime import Runtime
 from r3net.tasks.ingest.settings import DatasetName, DataSettings
 from r3net.tasks.reinforce.settings import ReinforceSettings
 from r3net.tasks.score.settings import ScoreSettings
+from r3net.tasks.train.settings import RegionSettings
 from r3net.tasks.vocabulary.settings import VocabularySettings
 from r3net.training.settings import TrainSettings
 
@@ -25,8 +26,8 @@ from r3net.training.settings import TrainSettings
 class RunSettings:
     """Where things are. Keys hold the content found there, never the path."""
 
-    preset: Literal["paper", "small", "smoke"]
-    """The settings to start from. Default: small for the demos and custom, else paper."""
+    preset: Literal["paper", "photo", "small", "smoke"]
+    """The settings to start from. Default: photo for custom, small for the demos, else paper."""
     data_dir: str
     """The dataset's folder, which is only read once it is there. Default: data/<dataset>."""
     name: str
@@ -52,6 +53,7 @@ class Options:
     vocabulary: VocabularySettings
     model: ModelSettings
     train: TrainSettings
+    regions: RegionSettings
     reinforce: ReinforceSettings
     decode: DecodeSettings
     score: ScoreSettings
@@ -78,6 +80,7 @@ class Options:
             self.vocabulary,
             self.model,
             self.train,
+            self.regions,
             self.reinforce,
             self.decode,
             self.score,
@@ -93,7 +96,7 @@ FREE_WHEN_FINE_TUNING = (*DROPOUTS, "precision")
 
 
 def _fixed_by(first_model: Bundle, given: dict[str, Any]) -> dict[str, Any]:
-    stored = first_model.model | first_model.backbone
+    stored = {"layers": FeatureSettings.layers} | first_model.model | first_model.backbone
     fixed = {
         name: value
         for name, value in stored.items()
@@ -121,9 +124,9 @@ def resolve(texts: dict[str, str]) -> Options:
     given = {name: FLAGS[name].parse(text) for name, text in texts.items()}
     if not (dataset := given.get("dataset")):
         raise R3NetError(f"--dataset is required. Choose from: {', '.join(get_args(DatasetName))}.")
-    preset = given.get("preset", default_preset(dataset))
     if "init_from" in given:
         given |= _fixed_by(read_bundle(Path(given["init_from"]).expanduser()), given)
+    preset = given.get("preset", default_preset(dataset, given))
     values = {"preset": preset, "data_dir": f"data/{dataset}", "name": dataset}
     values |= preset_values(preset, dataset, given.get("variant")) | given
     check_run_name(values["name"])

@@ -36,15 +36,45 @@ SMALL_PLUS = {
     "weight_decay": 0.1,
     "averaging": 0.05,
 }
+PHOTO_FEATURES = {"backbone": "dinov2_small", "image_size": 224, "layers": 3}
+PHOTO = {
+    "variant": "r3net_photo",
+    "steps": 800,
+    "captions_per_pair": 3,
+    "self_pairs": 0.1,
+    "learning_rate": 3e-3,
+    "dropout": 0.3,
+    "feature_dropout": 0.2,
+    "weight_decay": 0.1,
+    "averaging": 0.1,
+    "attention_weight": 1.0,
+}
 SMALL_BY_DATASET = {"demo_hard": {"image_size": 224, "steps": 2000}}  # at 160, its small solids are under a cell
-SMOKE = SMALL | {"limit": 32, "steps": 20, "batch_size": 8, "max_words": 20, "metrics": ("bleu", "rouge", "cider")}
+SMOKE = SMALL | {
+    "limit": 32,
+    "steps": 20,
+    "batch_size": 8,
+    "max_words": 20,
+    "region_steps": 20,
+    "metrics": ("bleu", "rouge", "cider"),
+}
 
 
-def default_preset(dataset: str) -> str:
+def default_preset(dataset: str, given: dict[str, Any]) -> str:
+    """A command that names one of `small`'s variants, or a weights file for its backbone, still means `small`."""
+    means_small = given.get("variant", "r3net_photo") != "r3net_photo" or (
+        "weights" in given and "backbone" not in given
+    )
+    if dataset == "custom" and not means_small:
+        return "photo"
     return "small" if dataset in (*DEMOS, "custom") else "paper"
 
 
 def preset_values(preset: str, dataset: str, variant: str | None) -> dict[str, Any]:
+    if preset == "photo":
+        own = {} if variant in (None, "r3net_photo") else {"attention_weight": SMALL["attention_weight"]}
+        return SMALL | PHOTO_FEATURES | PHOTO | own | {"consensus": True, "beam_size": 24}
     if preset == "small":
-        return SMALL | (SMALL_PLUS if variant in (None, "r3net_plus") else {}) | SMALL_BY_DATASET.get(dataset, {})
+        recipe = {None: SMALL_PLUS, "r3net_plus": SMALL_PLUS, "r3net_photo": PHOTO}.get(variant, {})
+        return SMALL | recipe | SMALL_BY_DATASET.get(dataset, {})
     return SMOKE if preset == "smoke" else PAPER_BY_DATASET.get(dataset, {})

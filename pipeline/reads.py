@@ -16,6 +16,8 @@ from r3net.job import Job
 from r3net.tasks.score.jars import obstacles, scorer_files, unavailable
 from r3net.tasks.vocabulary.tagger import TAGGING_FILES, find_tagger
 
+LEARNED_FROM = ("images", "captions", "unchanged", "regions")
+
 
 class Reads(NamedTuple):
     settings: dict[str, Any]
@@ -48,7 +50,9 @@ class StageReads:
         return Reads(asdict(self.options.features), {"images": images} | self.outside.backbone, sources)
 
     def vocabulary(self) -> Reads:
-        tagger, inputs = find_tagger(), self.outside.data("train captions")
+        tagger, inputs, dataset = find_tagger(), self.outside.data("train captions"), self.outside.dataset
+        if dataset and not any(pair.captions for pair in dataset.split("train")):
+            return Reads(asdict(self.options.vocabulary), inputs, {})
         inputs["tagger"] = self.outside.files([tagger / name for name in TAGGING_FILES]) if tagger else Absent("tagger")
         return Reads(asdict(self.options.vocabulary), inputs, {"tagger": tagger})
 
@@ -56,25 +60,30 @@ class StageReads:
         inputs, first = self._training_data(), self.outside.first_model
         if first:
             inputs["first model"] = self.outside.files([first / name for name in bundle.FILES])
-        return Reads(asdict(self.options.model) | asdict(self.options.train), inputs, {"first model": first})
+        settings = asdict(self.options.model) | asdict(self.options.train) | asdict(self.options.regions)
+        return Reads(settings, inputs, {"first model": first, "data": self.options.data_dir})
 
     def reinforce(self) -> Reads:
         inputs = self._training_data() | {"model": self._output("train", *bundle.FILES)}
-        return Reads(asdict(self.options.train) | asdict(self.options.reinforce), inputs, {})
+        return Reads(
+            asdict(self.options.train) | asdict(self.options.reinforce), inputs, {"data": self.options.data_dir}
+        )
 
     def decode(self) -> Reads:
         folder, digest = self._model()
         inputs = self.outside.data("test images") | self._features_of("test") | {"model": digest}
-        return Reads(asdict(self.options.decode), inputs, {"model": folder})
+        return Reads(asdict(self.options.decode), inputs, {"model": folder, "data": self.options.data_dir})
 
     def score(self) -> Reads:
         asked = self.options.score.metrics
         metrics = [metric for metric in asked if metric not in obstacles(asked)]
         inputs = self.outside.data("test ids", "test captions", "test types", "train captions", "val captions")
+        if self.outside.dataset and any(pair.has_regions for pair in self.outside.dataset.split("test")):
+            inputs |= self.outside.data("test regions", "test images", "val regions", "val images")
         inputs["predictions"] = self._output("decode", *predictions.FILES)
         inputs["scorers"] = {metric: self.outside.files(scorer_files(metric)) for metric in metrics}
         inputs["unavailable"] = unavailable(asked)
-        return Reads({"metrics": metrics}, inputs, {})
+        return Reads({"metrics": metrics}, inputs, {"data": self.options.data_dir})
 
     def report(self) -> Reads:
         folder, digest = self._model()
@@ -89,7 +98,7 @@ class StageReads:
         return Reads(settings, inputs, {"data": self.options.data_dir, "weights": weights, "model": folder})
 
     def _training_data(self) -> dict[str, Any]:
-        inputs = self.outside.data("train images", "train captions", "train unchanged", "val images", "val captions")
+        inputs = self.outside.data(*(f"{split} {part}" for split in ("train", "val") for part in LEARNED_FROM))
         inputs["vocabulary"] = self._output("vocabulary", vocabulary.FILE, vocabulary.LABELS)
         return inputs | self._features_of("train", "val")
 

@@ -1,32 +1,53 @@
 """What the terminal shows at the end of a run."""
 
 from pathlib import Path
+from typing import Any
 
 from pipeline.plan import Plan
 from pipeline.tables import aligned, number, printable, score_table
 from r3net.artifacts.runs import MODEL, REPORT
-from r3net.artifacts.scores import CAPTIONS, HEADLINE, groups_of, read_coco, read_scores
+from r3net.artifacts.scores import (
+    CAPTIONS,
+    HEADLINE,
+    REGION_COLUMNS,
+    groups_of,
+    read_coco,
+    read_scores,
+    read_warnings,
+    region_rows,
+)
 
 EXAMPLES = 4
+CHECKS = {
+    "shuffled_cider": "CIDEr of changed pairs with their captions shuffled: {}",
+    "right": "Changed pairs with the right change and object: {}%",
+    "detection_accuracy": "Pairs rightly called changed or unchanged: {}%",
+    "unchanged_accuracy": "Unchanged pairs called so: {}%",
+}
+
+
+def _notes(scores: dict[str, Any]) -> list[str]:
+    checks = scores["diagnostics"]
+    notes = [f"{column} is null. {why}" for column, why in scores["unavailable"].items() if column in HEADLINE]
+    notes.append(f"Distinct captions: {checks['distinct_captions']:,}")
+    notes += [label.format(number(checks[name])) for name, label in CHECKS.items() if checks[name] is not None]
+    return notes + ([f"Calibration error: {checks['calibration']['error']:.3f}"] if checks["calibration"] else [])
 
 
 def _results(folder: Path) -> list[str]:
-    scores = read_scores(folder)
-    checks = scores["diagnostics"]
-    groups = {name: group for name, group in groups_of(scores).items() if not name.startswith("type")}
-    notes = [f"{column} is null. {why}" for column, why in scores["unavailable"].items() if column in HEADLINE]
-    notes.append(f"Distinct captions: {checks['distinct_captions']:,}")
-    for name, label in (
-        ("right", "Changed pairs with the right change and object"),
-        ("unchanged_accuracy", "Unchanged pairs called so"),
-    ):
-        if checks[name] is not None:
-            notes.append(f"{label}: {number(checks[name])}%")
+    scores, blocks = read_scores(folder), []
+    if groups := {name: group for name, group in groups_of(scores).items() if not name.startswith("type")}:
+        blocks.append(score_table(groups | {"image-blind": scores["diagnostics"]["blind"]}, HEADLINE))
+    if rows := [
+        [name, *map(number, row.values())] for name, row in region_rows(scores) if not name.startswith("label")
+    ]:
+        blocks.append(aligned([["", *REGION_COLUMNS], *rows]))
     examples = [f"{pair_id}: {caption or '(no words)'}" for pair_id, caption in read_coco(folder / CAPTIONS)[:EXAMPLES]]
     places = {"report": folder / REPORT, "model": folder / MODEL, "all files": folder}
+    blocks += ["\n".join(_notes(scores)), "\n".join(map(printable, examples))]
+    blocks.append("\n".join(f"WARNING: {warning}" for warning in read_warnings(folder)))
     return [
-        "\n".join([score_table(groups | {"image-blind": checks["blind"]}, HEADLINE), *notes]),
-        "\n".join(map(printable, examples)),
+        *filter(None, blocks),
         aligned([[name, str(path)] for name, path in places.items() if path.exists()], left=2),
     ]
 

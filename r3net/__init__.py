@@ -7,9 +7,10 @@ if TYPE_CHECKING:
     from r3net.artifacts.errors import R3NetError
     from r3net.caption import Caption
     from r3net.captioner import Captioner
+    from r3net.regions import Region
 
-__all__ = ["Caption", "Captioner", "R3NetError"]
-_HOMES = {"Caption": "caption", "Captioner": "captioner", "R3NetError": "artifacts.errors"}
+__all__ = ["Caption", "Captioner", "R3NetError", "Region"]
+_HOMES = {"Caption": "caption", "Captioner": "captioner", "R3NetError": "artifacts.errors", "Region": "regions"}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,12 +1,14 @@
 """What a model says of one pair."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from PIL import Image
 
-from r3net.figure import side_by_side, under_attention
+from r3net.figure import outlined, side_by_side, under_attention
 from r3net.images import ImageSource, load_image
+from r3net.regions import Region
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,6 +19,20 @@ class Caption:
     attention_before: np.ndarray
     """(rows, columns), from 0 to 1, over the whole image."""
     attention_after: np.ndarray
+    change_probability: float | None = None
+    """From 0 to 1, calibrated on validation. None from a model that has never seen both kinds of pair."""
+    unfamiliar: bool | None = None
+    """Whether the images are unlike the training images. None from a model that can't tell."""
+    regions: list[Region] = field(default_factory=list)
+    """What the model holds to be a change, highest score first, in pixels of the upright after image."""
+    mask: np.ndarray = field(default_factory=lambda: np.zeros((0, 0), bool))
+    """Booleans (height, width) of the after image: true where it changed."""
+
+    def findings(self) -> dict[str, Any]:
+        """The keys that `r3net caption --json` has for the last fields."""
+        probability = None if self.change_probability is None else round(self.change_probability, 4)
+        regions = [region.as_json() for region in self.regions]
+        return {"change_probability": probability, "unfamiliar": self.unfamiliar, "regions": regions}
 
     def overlays(self, before: ImageSource, after: ImageSource) -> list[Image.Image]:
         """The two images under their attention maps."""
@@ -24,4 +40,5 @@ class Caption:
         return under_attention([load_image(before), load_image(after)], attention)
 
     def figure(self, before: ImageSource, after: ImageSource) -> Image.Image:
-        return side_by_side(*self.overlays(before, after))
+        """The two images side by side, with each region's outline and label."""
+        return side_by_side(*(outlined(load_image(image), self.regions, self.mask) for image in (before, after)))

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
-from PIL import Image
 
 from r3net.artifacts.bundle import Bundle, read_bundle, read_run_settings
 from r3net.artifacts.errors import R3NetError
@@ -13,28 +13,35 @@ from r3net.artifacts.recipe import restore
 from r3net.backbones.extractor import Extractor
 from r3net.backbones.settings import FeatureSettings
 from r3net.caption import Caption
-from r3net.describe import describe
+from r3net.describe import Describer
 from r3net.devices import choose_device
-from r3net.images import ImageSource
+from r3net.images import ImageSource, load_image
 from r3net.model.decoding.settings import DecodeSettings
 from r3net.model.interface import ImagePairs
 from r3net.model_folder import backbone_weights, blueprint_of, find_model
-from r3net.networks import load_network
+from r3net.observer import on_canvas
 from r3net.prefetch import batched, prefetched
 from r3net.runtime import Runtime
 
 BATCH = 16
 
 
+class Prepared(NamedTuple):
+    """A pair, shrunk to what the networks need."""
+
+    pixels: list[np.ndarray]
+    canvas: np.ndarray | None
+    size: tuple[int, int]  # of the after image
+
+
 class Captioner:
     """Make one with `Captioner.load`. Bad input raises `R3NetError`."""
 
     def __init__(self, bundle: Bundle, weights: Path, device: torch.device, decoding: DecodeSettings) -> None:
-        self._bundle, self._decoding = bundle, decoding
         features = restore(FeatureSettings, bundle.backbone)
         self._extract = Extractor(features, blueprint_of(bundle.backbone), weights, device)
         self.image_size = self._extract.backbone.pixels
-        self._network = load_network(bundle, device)
+        self._describe = Describer(bundle, device, decoding)
 
     @classmethod
     def load(
@@ -45,7 +52,7 @@ class Captioner:
         bundle = read_bundle(folder)
         try:
             decoding = restore(
-                DecodeSettings, read_run_settings(folder) if beam_size is None else {"beam_size": beam_size}
+                DecodeSettings, read_run_settings(folder) | ({} if beam_size is None else {"beam_size": beam_size})
             )
         except ValueError as error:
             raise R3NetError(f"{error}.") from None
@@ -53,26 +60,24 @@ class Captioner:
 
     def caption(self, before: ImageSource, after: ImageSource) -> Caption:
         """Each image is a path or a PIL image."""
-        return next(self._caption_batch([self._pixels((before, after))]))
+        return next(self.caption_prepared([self.prepare(before, after)]))
 
     def caption_pairs(self, pairs: Iterable[tuple[ImageSource, ImageSource]]) -> Iterator[Caption]:
         """One caption per pair, in order. Memory does not grow with their number."""
-        for batch in batched(prefetched(self._pixels, pairs, ahead=BATCH, threads=1), BATCH):
-            yield from self._caption_batch(batch)
+        for batch in batched(prefetched(lambda pair: self.prepare(*pair), pairs, ahead=BATCH, threads=1), BATCH):
+            yield from self.caption_prepared(batch)
 
-    def shrink(self, image: ImageSource) -> Image.Image:
-        return Image.fromarray(self._extract.pixels(image))
+    def prepare(self, before: ImageSource, after: ImageSource) -> Prepared:
+        images, region_net = [load_image(before), load_image(after)], self._describe.observe.region_net
+        canvas = on_canvas(region_net.shape, *images) if region_net else None
+        return Prepared(list(map(self._extract.pixels, images)), canvas, images[1].size)
 
-    def _pixels(self, pair: tuple[ImageSource, ImageSource]) -> list[np.ndarray]:
-        return [self._extract.pixels(image) for image in pair]
-
-    def _caption_batch(self, pairs: list[list[np.ndarray]]) -> Iterator[Caption]:
-        with torch.inference_mode():
-            images = batched((image for pair in pairs for image in pair), self._extract.batch)
-            cells = torch.cat([self._extract(batch) for batch in images]).flatten(2).mT
-            rows = torch.arange(len(cells), device=cells.device)
-            change = self._network(ImagePairs(cells, rows[0::2], rows[1::2]))
-            said = describe(self._network, self._bundle, change, self._decoding.beam_size)
-        for text, probabilities, attention in zip(said.captions, said.skeleton.tolist(), said.attention, strict=True):
-            skeleton = sorted(zip(said.skeleton_words, probabilities, strict=True), key=lambda word: -word[1])
-            yield Caption(text, dict(skeleton), *attention)
+    @torch.inference_mode()
+    def caption_prepared(self, pairs: list[Prepared]) -> Iterator[Caption]:
+        images = batched((image for pair in pairs for image in pair.pixels), self._extract.batch)
+        cells = torch.cat([self._extract(batch) for batch in images]).flatten(2).mT
+        rows = torch.arange(len(cells), device=cells.device)
+        canvases = [pair.canvas for pair in pairs if pair.canvas is not None]
+        seen = self._describe.observe(ImagePairs(cells, rows[0::2], rows[1::2]), canvases)
+        for described in self._describe(seen, [pair.size for pair in pairs]):
+            yield described.caption

@@ -37,7 +37,7 @@ class Cider:
             self.pairs += 1
             self.pairs_with.update(set().union(*map(grams, references)))
 
-    def _vector(self, words: Words) -> Vector:
+    def vector(self, words: Words) -> Vector:
         weights, squares = {}, [0.0] * LONGEST_GRAM
         for gram, count in grams(words).items():
             weights[gram] = count * math.log(self.pairs / self.pairs_with.get(gram, 1))
@@ -46,6 +46,6 @@ class Cider:
 
     def __call__(self, captions: Sequence[Words], references: Sequence[Words]) -> list[float]:
         """Each caption's score for one pair, from 0 to 10."""
-        wanted = list(map(self._vector, references))
-        said = {caption: self._vector(caption) for caption in set(captions)}
+        wanted = list(map(self.vector, references))
+        said = {caption: self.vector(caption) for caption in set(captions)}
         return [10 * sum(similarity(said[caption], one) for one in wanted) / len(wanted) for caption in captions]

@@ -1,31 +1,97 @@
-"""From what the network sees to captions, with the weights behind each word."""
+"""From what the networks see to a `Caption` whose words and regions agree."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
+import torch
 
 from r3net.artifacts.bundle import Bundle
-from r3net.artifacts.predictions import Predictions
+from r3net.artifacts.errors import R3NetError
+from r3net.caption import Caption
+from r3net.compose import compose
+from r3net.model.additions.doubt import Calibration, Familiarity
+from r3net.model.additions.phrases import Phrases
 from r3net.model.decoding.beam import beam_search
+from r3net.model.decoding.consensus import ConsensusSearch
 from r3net.model.decoding.greedy import greedy
-from r3net.model.interface import Change, Network
+from r3net.model.decoding.settings import DecodeSettings
+from r3net.model.interface import Change
 from r3net.model.paper.writing import words_of
+from r3net.networks import load_part
+from r3net.no_change import DEFAULT_CAPTION, says_no_change
+from r3net.observer import Observation, Observer
+from r3net.regions import Found, find_regions, from_attention, nothing
 
 
-def describe(network: Network, bundle: Bundle, change: Change, beam_size: int) -> Predictions:
-    steps = bundle.max_words + 1
-    tokens, beta = (
-        greedy(network.decode, change, steps)
-        if beam_size == 1
-        else beam_search(network.decode, change, steps, beam_size)
-    )
-    return Predictions(
-        captions=[" ".join(bundle.vocabulary.words[token] for token in row) for row in words_of(tokens)],
-        skeleton_words=bundle.vocabulary.skeleton if network.settings.has_skeleton else [],
-        skeleton=change.skeleton_logits.sigmoid().cpu().numpy(),
-        attention=change.attention.unflatten(-1, (network.shape.rows, -1)).cpu().numpy(),
-        beta=beta.half().cpu().numpy(),
-    )
+class Described(NamedTuple):
+    caption: Caption
+    changed: bool
+    beta: (
+        np.ndarray
+    )  # (steps, 3): each word's weight on before, difference and after; 0 if the decoder did not write it
 
 
-def joined(parts: list[Predictions]) -> Predictions:
-    arrays = (np.concatenate([getattr(part, name) for part in parts]) for name in ("skeleton", "attention", "beta"))
-    return Predictions([caption for part in parts for caption in part.captions], parts[0].skeleton_words, *arrays)
+class Describer:
+    def __init__(self, bundle: Bundle, device: torch.device, decoding: DecodeSettings) -> None:
+        self.bundle, self.decoding, self.steps = bundle, decoding, bundle.max_words + 1
+        self.observe = Observer(bundle, device, summarises=decoding.consensus)
+        self.calibration = load_part(bundle, "calibration", Calibration)
+        self.familiarity = load_part(bundle, "familiarity", Familiarity)
+        network = self.observe.network
+        self.skeleton_words = bundle.vocabulary.skeleton if network and network.settings.has_skeleton else []
+        self.consensus = None
+        if network and decoding.consensus:
+            if not (phrases := load_part(bundle, "phrases", Phrases)):
+                raise R3NetError("This model is too old for --consensus. Leave that out, or train it again.")
+            banned = set(map(tuple, self.observe.no_change))
+            self.consensus = ConsensusSearch(network.decode, phrases, self.steps, decoding.beam_size, banned)
+
+    def _write(self, seen: Observation, rows: list[int]) -> dict[int, tuple[str, np.ndarray]]:
+        if not (rows and seen.change and self.observe.network):
+            return {}
+        change, decoder = Change(*(tensor[rows] for tensor in seen.change)), self.observe.network.decode
+        if self.consensus:
+            tokens, beta = self.consensus(change, seen.summaries[rows])
+        elif self.decoding.beam_size == 1:
+            tokens, beta = greedy(decoder, change, self.steps)
+        else:
+            tokens, beta = beam_search(decoder, change, self.steps, self.decoding.beam_size)
+        texts = (" ".join(self.bundle.vocabulary.words[token] for token in row) for row in words_of(tokens))
+        return dict(zip(rows, zip(texts, beta.half().cpu().numpy(), strict=True), strict=True))
+
+    def _regions(self, seen: Observation, row: int, size: tuple[int, int], is_certain: bool) -> Found:
+        if network := self.observe.region_net:
+            return find_regions(seen.maps[row], size, network.shape.labels, self.observe.thresholds, is_certain)
+        return from_attention(seen.attention[row, 1].view(self.observe.grid).numpy(), size)
+
+    def __call__(self, seen: Observation, sizes: Sequence[tuple[int, int]]) -> Iterator[Described]:
+        """`sizes` are the after images'."""
+        unknown: list = [None] * len(sizes)
+        probabilities = (
+            (self.calibration(self.observe.evidence(seen)) * ~seen.identical).tolist() if self.calibration else unknown
+        )
+        unfamiliar = self.familiarity.is_unfamiliar(seen.looks).tolist() if self.familiarity else unknown
+        # Greedy and beam search keep the last word, as in the paper. Otherwise the probability has it.
+        trusts_probability = self.calibration and (self.consensus or not seen.change)
+        may_differ = [
+            not same and not (trusts_probability and p < 0.5)
+            for same, p in zip(seen.identical.tolist(), probabilities, strict=True)
+        ]
+        written = self._write(seen, [row for row, may in enumerate(may_differ) if may])
+        skeletons = seen.change.skeleton_logits.sigmoid().tolist() if seen.change else [[]] * len(sizes)
+        for row, size in enumerate(sizes):
+            text, beta = written.get(row, ("", np.zeros((self.steps, 3), np.float16)))
+            denies = text in self.bundle.no_change or says_no_change(text)
+            changed = may_differ[row] and not denies
+            found = self._regions(seen, row, size, bool(text or trusts_probability)) if changed else nothing(size)
+            changed = changed and bool(found.regions or text)
+            if not changed and not denies:
+                text = next(iter(self.bundle.no_change), DEFAULT_CAPTION)
+            elif not text and (self.consensus or not seen.change):
+                text = compose(found.regions, size)
+            skeleton = dict(sorted(zip(self.skeleton_words, skeletons[row], strict=True), key=lambda word: -word[1]))
+            before, after = seen.attention[row].unflatten(1, self.observe.grid).numpy()
+            yield Described(
+                Caption(text, skeleton, before, after, probabilities[row], unfamiliar[row], *found), changed, beta
+            )

@@ -2,6 +2,7 @@
 
 import io
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -34,15 +35,18 @@ def _deep_grey_to_bytes(image: Image.Image) -> Image.Image:
     return Image.fromarray((values * (255 / white)).clip(0, 255).round().astype(np.uint8))
 
 
-def _as_rgb(image: Image.Image) -> Image.Image:
+def _upright(image: Image.Image) -> Image.Image:
     if image.width * image.height > MAX_PIXELS:
         raise Image.DecompressionBombError
     image.load()  # which turns a TIFF upright by itself
     # Not ImageOps.exif_transpose: it writes the tags back, and fails on any that a camera mistyped.
     if turn := TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1)):
-        image = image.transpose(Image.Transpose[turn])
-    else:
-        image = image.copy()
+        return image.transpose(Image.Transpose[turn])
+    return image.copy()
+
+
+def _as_rgb(image: Image.Image) -> Image.Image:
+    image = _upright(image)
     if image.mode.startswith(("I", "F")):
         image = _deep_grey_to_bytes(image)
     if image.has_transparency_data:
@@ -52,16 +56,33 @@ def _as_rgb(image: Image.Image) -> Image.Image:
     return image
 
 
-def load_image(source: ImageSource, digest: str | None = None) -> Image.Image:
+def _as_mask(image: Image.Image) -> Image.Image:
+    is_lossy, image = image.format in ("JPEG", "MPO"), _upright(image)
+    if is_lossy:
+        return Image.fromarray(np.asarray(image.convert("RGB")).max(2) > 127)
+    if image.mode == "P":
+        # A palette is in no fixed order. Without black or white to go by, its entries are class numbers.
+        colours = np.asarray(image.convert("RGBA"))
+        if (colours[..., :3].max(2) > 0).all() and (colours[..., :3].min(2) < 255).any() and colours[..., 3].all():
+            return Image.fromarray(np.asarray(image) > 0)
+    if len(image.getbands()) == 1 and image.mode != "P":
+        return Image.fromarray(np.nan_to_num(np.asarray(image)) != 0)
+    colours = np.asarray(image.convert("RGBA"))
+    is_coloured, is_painted = colours[..., :3].any(2), colours[..., 3] > 0
+    is_black_paint = not is_coloured.any() and not is_painted.all()
+    return Image.fromarray(is_painted if is_black_paint else is_coloured & is_painted)
+
+
+def _load(source: ImageSource, digest: str | None, convert: Callable[[Image.Image], Image.Image]) -> Image.Image:
     """With `digest`, a file whose content is no longer that one is refused."""
     try:
         if isinstance(source, Image.Image):
-            return _as_rgb(source)
+            return convert(source)
         content = Path(source).read_bytes() if digest else b""
         if digest and digest_bytes(content) != digest:
             raise R3NetError(f"{source} changed during this run. Repeat the command.")
         with Image.open(io.BytesIO(content) if digest else source, formats=FORMATS) as image:
-            return _as_rgb(image)
+            return convert(image)
     except FileNotFoundError:
         cause = "no such file"
     except Image.DecompressionBombError:
@@ -71,6 +92,15 @@ def load_image(source: ImageSource, digest: str | None = None) -> Image.Image:
     except (OSError, SyntaxError, ValueError, EOFError) as error:  # what Pillow's decoders raise
         cause = f"unreadable ({getattr(error, 'strerror', None) or error}); fetch it again"
     raise R3NetError(f"{source}: {cause}")
+
+
+def load_image(source: ImageSource, digest: str | None = None) -> Image.Image:
+    return _load(source, digest, _as_rgb)
+
+
+def load_mask(source: ImageSource, digest: str | None = None) -> np.ndarray:
+    """True where it is not zero, or in a JPEG above half."""
+    return np.asarray(_load(source, digest, _as_mask)).astype(bool)
 
 
 def load_pixels(source: ImageSource, size: int, digest: str | None = None, resampling: str = "bicubic") -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Streams the rows of a user's list of pairs, in CSV or JSON Lines."""
+"""Streams the rows of a user's list of pairs or of boxes, in CSV or JSON Lines."""
 
 import csv
 import json
@@ -13,7 +13,9 @@ from r3net.artifacts.errors import R3NetError
 
 Row = dict[str, Any]
 
-COLUMNS = ("before", "after", "caption", "id", "split", "type")
+COLUMNS = ("before", "after", "caption", "id", "split", "type", "mask", "group")
+PATHS = ("before", "after", "mask")
+FURTHER_CAPTION = re.compile(r"caption[ _-]?\d+")
 DELIMITERS = ",;\t|"
 TITLE_LINES = 50  # how far down the header may be
 MAX_LINE = 1_000_000
@@ -35,9 +37,9 @@ def _find_header(lines: Iterator[str], path: Path, required: tuple[str, ...]) ->
             cells = next(csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True), [])
             names = [cell.strip().lower() for cell in cells]
             if set(required) <= set(names):
-                if repeated := [name for name in COLUMNS if names.count(name) > 1]:
+                if repeated := [name for name in names if name in (*COLUMNS, *required) and names.count(name) > 1]:
                     raise R3NetError(
-                        f'{path}, line {number}: two "{repeated[0]}" columns. Give each caption its own row.'
+                        f'{path}, line {number}: two "{repeated[0]}" columns. Keep one, or number them: caption2.'
                     )
                 return number, delimiter, names
     raise R3NetError(f"{path}: no header in the first {TITLE_LINES} lines. Add one with {', '.join(required)}.")
@@ -87,20 +89,39 @@ def _image_path(text: str, place: str) -> str:
     return posixpath.normpath(path)
 
 
-def read_rows(path: Path, required: tuple[str, ...]) -> Iterator[tuple[int, dict[str, str]]]:
-    """Line numbers, and rows with all `COLUMNS` as stripped text. Image paths are as POSIX writes them."""
+def _row(cells: Row, place: str, required: tuple[str, ...], optional: tuple[str, ...]) -> dict[str, str]:
+    row = {}
+    for name in (*required, *optional, *filter(FURTHER_CAPTION.fullmatch, cells)):
+        if isinstance(value := cells.get(name), list | dict):
+            raise R3NetError(f'{place}: "{name}" must be text. Give each value its own line.')
+        text = "" if value is None else str(value).strip()
+        if name in required and not text:
+            raise R3NetError(f'{place}: "{name}" is empty. Fill it in, or remove the row.')
+        row[name] = " ".join(text.split()) if name.startswith("caption") else text
+    return row | {name: _image_path(row[name], place) for name in PATHS if row.get(name)}
+
+
+def read_rows_or_errors(
+    path: Path, header: tuple[str, ...], required: tuple[str, ...], optional: tuple[str, ...]
+) -> Iterator[tuple[int, dict[str, str], R3NetError | None]]:
+    """Line numbers, and rows of stripped text with paths as POSIX writes them. A faulty row comes with its error."""
     with path.open(encoding="utf-8-sig", errors="surrogateescape", newline="") as file:
         lines = _lines(file, path)
-        rows = _jsonl_rows(lines, path) if path.suffix.lower() == ".jsonl" else _csv_rows(lines, path, required)
-        for number, cells in rows:
-            place, row = f"{path}, line {number}", {}
-            for name in COLUMNS:
-                value = cells.get(name)
-                if isinstance(value, list | dict):
-                    raise R3NetError(f'{place}: "{name}" must be text. Give each caption its own line.')
-                row[name] = (
-                    "" if value is None else " ".join(str(value).split()) if name == "caption" else str(value).strip()
-                )
-                if name in required and not row[name]:
-                    raise R3NetError(f'{place}: "{name}" is empty. Fill it in, or remove the row.')
-            yield number, row | {side: _image_path(row[side], place) for side in ("before", "after")}
+        for number, cells in (
+            _jsonl_rows(lines, path) if path.suffix.lower() == ".jsonl" else _csv_rows(lines, path, header)
+        ):
+            try:
+                row, fault = _row(cells, f"{path}, line {number}", required, optional), None
+            except R3NetError as error:
+                row, fault = {name: str(cells.get(name) or "").strip() for name in (*required, *optional)}, error
+            yield number, row, fault
+
+
+def read_rows(
+    path: Path, header: tuple[str, ...], required: tuple[str, ...], optional: tuple[str, ...]
+) -> Iterator[tuple[int, dict[str, str]]]:
+    """`header` has the columns that must be there, and `required` those that must be filled in."""
+    for number, row, fault in read_rows_or_errors(path, header, required, optional):
+        if fault:
+            raise fault
+        yield number, row

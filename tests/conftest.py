@@ -5,7 +5,7 @@ from safetensors.torch import save_file
 
 from pipeline.cli import main
 from r3net.rendering.demo.dataset import captioned_scene, write_dataset
-from tests.support import Project, squares
+from tests.support import Project, scattered, squares
 
 
 @pytest.fixture(scope="session")
@@ -73,3 +73,22 @@ def r3net(capsys):
         return captured.err if status else captured.out
 
     return run
+
+
+@pytest.fixture(scope="session")
+def marked(tmp_path_factory):
+    """A run on boxes alone, long enough to find squares of two colours."""
+    project = Project(tmp_path_factory.mktemp("marked"), image_size=64, limit=0, region_steps=80)
+    scattered(project.data, "boxes", train=40, val=8, test=8)
+    project.run()
+    return project
+
+
+@pytest.fixture(scope="session")
+def photo(tmp_path_factory):
+    """The default recipe for photographs, on captions and masks, with a quick backbone."""
+    flags = {"preset": "photo", "backbone": "resnet18", "image_size": 64, "steps": 100, "batch_size": 8, "max_words": 8}
+    project = Project(tmp_path_factory.mktemp("photo"), region_steps=50, metrics="cider", **flags)
+    scattered(project.data, "captions", "masks", train=40, val=12, test=8)
+    project.run()
+    return project

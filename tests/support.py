@@ -100,6 +100,35 @@ def squares(folder, train=8, val=4, test=4, first_seed=0):
     return rows
 
 
+def scattered(folder, *labels, train=8, val=4, test=4):
+    """Images of 64 × 48, where a red or blue square of 14 appears anywhere, or nothing. Returns id → box."""
+    folder.mkdir(parents=True, exist_ok=True)
+    rng, rows, boxes = np.random.default_rng(0), [], {}
+    for split, count in {"train": train, "val": val, "test": test}.items():
+        for number in range(count):
+            name, colour = f"{split}{number}", [None, "red", "blue", "red"][number % 4]
+            (before, after), mask = rng.integers(110, 140, (2, 48, 64, 3), dtype=np.uint8), np.zeros((48, 64), np.uint8)
+            left, top = map(int, rng.integers([50, 34]))
+            boxes[name] = colour and (left, top, left + 14, top + 14, colour)
+            if colour:
+                after[top : top + 14, left : left + 14], mask[top : top + 14, left : left + 14] = COLOURS[colour], 255
+            for side, pixels in {"a": before, "b": after, "mask": mask}.items():
+                Image.fromarray(pixels).save(folder / f"{name}_{side}.png")
+            row = {"id": name, "before": f"{name}_a.png", "after": f"{name}_b.png", "split": split}
+            row |= {"mask": f"{name}_mask.png"} if "masks" in labels else {}
+            caption = f"a {colour} square has appeared" if colour else "nothing has changed"
+            rows.append(row | ({"caption": caption} if "captions" in labels else {}))
+    write_rows(folder, rows)
+    if "boxes" in labels:
+        lines = [",".join(map(str, (name, *box))) for name, box in boxes.items() if box]
+        (folder / "boxes.csv").write_text("\n".join(["id,left,top,right,bottom,label", *lines, ""]))
+    return boxes
+
+
+def sides(project, name):
+    return project.data / f"{name}_a.png", project.data / f"{name}_b.png"
+
+
 def as_flags(flags):
     return [part for name, value in flags.items() for part in (f"--{name.replace('_', '-')}", str(value))]
 

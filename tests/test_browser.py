@@ -6,7 +6,7 @@ import psutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.support import BIN, wait_until
+from tests.support import BIN, read, wait_until
 
 pytestmark = pytest.mark.slow
 MARKUP = '<img src=x onerror="document.title=1"></script>&amp;'
@@ -40,7 +40,7 @@ def test_the_report_filters_sorts_and_fits_a_phone(demo, page):
     expect(shown).to_have_count(10)
     assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
     page.select_option("#order", label="worst first")
-    scores = shown.evaluate_all("cards => cards.map(card => Number(card.dataset.cider))")
+    scores = shown.evaluate_all("cards => cards.map(card => Number(card.dataset.merit))")
     assert scores == sorted(scores)
     assert scores[0] < scores[-1]
     page.select_option("#type", "none")
@@ -50,6 +50,17 @@ def test_the_report_filters_sorts_and_fits_a_phone(demo, page):
     page.set_viewport_size({"width": 360, "height": 700})
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
     assert (page.outside, page.errors) == ([], [])
+
+
+def test_the_report_outlines_regions_and_plots_reliability(marked, page):
+    page.goto((marked.out() / "report.html").as_uri())
+    boxes = read(marked.out() / "scores.json")["regions"]["boxes"]
+    for kind in ("found", "missed", "false"):
+        expect(page.locator(f"rect.{kind}")).to_have_count(boxes[kind])
+    expect(page.locator("#regions")).to_contain_text("by pixel differencing")
+    expect(page.locator("#reliability circle").first).to_be_visible()
+    expect(page.locator("#warnings")).to_contain_text("too small")
+    assert page.errors == []
 
 
 def test_ids_types_and_captions_stay_text(project, page):

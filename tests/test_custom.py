@@ -55,7 +55,8 @@ def test_json_lines_give_the_same(tmp_path):
     [
         (CLEAN.encode("utf-16"), "line 1: not UTF-8"),
         ("before,after,caption\na,b,café".encode("cp1252"), "line 2: not UTF-8"),
-        (CLEAN.replace("caption", "text"), "no header"),
+        (CLEAN.replace("caption", "text"), "neither captions, masks nor boxes"),
+        (CLEAN.replace("before", "old"), "no header"),
         (CLEAN.replace("split", "caption"), 'two "caption" columns'),
         ("before,after,caption\na,b,one, two", "line 2: more cells than the header"),
         ("before,after,caption,\na,b,one, two", "line 2: more cells than the header"),
@@ -87,3 +88,34 @@ def test_added_rows_move_no_pair_and_no_scene_straddles_splits(tmp_path):
     assert many[:200] == splits(100)
     assert many[::2] == many[1::2]
     assert Counter(many) == pytest.approx({"train": 3200, "val": 400, "test": 400}, abs=80)
+
+
+def splits_of(folder, rows, header="before,after"):
+    text = "\n".join([f"{header},caption", *(",".join(map(str, [*row, "x"])) for row in rows)])
+    return {(pair.before, pair.after): pair.split for pair in read(folder, text)}
+
+
+def test_a_pair_and_its_reverse_stay_together(tmp_path):
+    splits = splits_of(tmp_path, [sides for n in range(300) for sides in ((f"{n}a", f"{n}b"), (f"{n}b", f"{n}a"))])
+    assert all(split == splits[after, before] for (before, after), split in splits.items())
+    assert set(splits.values()) == {"train", "val", "test"}
+
+
+@pytest.mark.parametrize("groups", [3, 4, 40])
+def test_a_group_stays_in_one_split_and_three_are_enough(tmp_path, groups):
+    splits = splits_of(tmp_path, [(n, n + groups, n % groups) for n in range(200)], "before,after,Group")
+    assert len({(int(before) % groups, split) for (before, _), split in splits.items()}) == groups
+    assert set(splits.values()) == {"train", "val", "test"}
+
+
+@pytest.mark.parametrize("both_ways", [False, True])
+def test_one_reference_image_is_an_ordinary_dataset(tmp_path, both_ways):
+    rows = [("_golden", f"board{n}") for n in range(500)]
+    splits = splits_of(tmp_path, rows + [row[::-1] for row in rows if both_ways])
+    assert Counter(splits[row] for row in rows) == pytest.approx({"train": 400, "val": 50, "test": 50}, abs=25)
+    assert all(splits.get(row[::-1], splits[row]) == splits[row] for row in rows)
+
+
+def test_further_caption_columns_and_spellings_of_no_change(tmp_path):
+    [pair] = read(tmp_path, "before,after,caption,Caption2,caption_3,type\na,b,one,,three,No-Change")
+    assert (pair.captions, pair.unchanged) == (["one", "three"], True)

@@ -10,9 +10,9 @@ from benchmarks.plain_model import PlainModel
 from r3net.model.decoding.beam import beam_search
 from r3net.model.decoding.greedy import greedy
 from r3net.model.dropout import Dropout
-from r3net.model.interface import ImagePairs
+from r3net.model.interface import ImagePairs, Targets
 from r3net.model.paper.encoder import RelationEmbedding
-from r3net.model.paper.loss import Targets, loss_shares, loss_terms
+from r3net.model.paper.loss import loss_shares, loss_terms
 from r3net.model.paper.network import R3Net
 from r3net.model.settings import END, PAD, START, DataShape, ModelSettings, Variant
 from r3net.model.variants import NETWORKS, build_network
@@ -31,7 +31,7 @@ def targets(halves=True):
     tokens = torch.tensor([[2, 4, 5, 3, 0], [2, 6, 3, 0, 0], [2, 4, 7, 8, 3], [2, 6, 3, 0, 0]])
     lengths = (tokens != PAD).sum(1) - 1
     shares = loss_shares(lengths, torch.tensor([False, True, False, True]), halves)
-    return Targets(tokens, lengths, (torch.rand(4, 5) > 0.5).float(), shares)
+    return Targets(tokens, lengths, (torch.rand(4, 5) > 0.5).float(), shares, torch.tensor([[1, 0.25], [0, 0.25]] * 2))
 
 
 def teacher_forced(network, change, tokens):
@@ -81,12 +81,13 @@ def test_an_unknown_variant_is_an_error():
         ("r3net", {"reconstruct", "relation"}),
         ("r3net_ssp", {"reconstruct", "relation", "skeleton"}),
         ("r3net_plus", {"reconstruct", "relation", "skeleton", "compare"}),
+        ("r3net_photo", {"mean", "deviation", "compare", "place", "skeleton"}),
     ],
 )
 def test_each_variant_has_its_parts_and_all_get_a_gradient(variant, parts):
     network, pairs = tiny(variant)
     assert {name.split(".")[0] for name in network.state_dict()} == parts | {"project", "localize", "decode"}
-    loss_terms(network.train().decode, network(pairs), targets()).sum().backward()
+    loss_terms(network.train(), network(pairs), targets()).sum().backward()
     assert [name for name, weight in network.named_parameters() if weight.grad is None or not weight.grad.any()] == []
 
 
@@ -100,8 +101,8 @@ def test_loss_terms_are_the_stated_means(halves):
     skeleton = torch.nn.functional.binary_cross_entropy(change.skeleton_logits.sigmoid(), wanted.skeleton) * 5
     attention = change.attention[[0, 2]].sum() / 2 / 2
     expected = torch.stack([caption / len(groups), skeleton, attention])
-    torch.testing.assert_close(loss_terms(network.decode, change, wanted), expected)
-    torch.testing.assert_close(loss_terms(network.decode, change, wanted._replace(lengths=None)), expected)
+    torch.testing.assert_close(loss_terms(network, change, wanted), expected)
+    torch.testing.assert_close(loss_terms(network, change, wanted._replace(lengths=None)), expected)
 
 
 def test_gradients_and_captions_equal_the_plain_models():
@@ -111,7 +112,7 @@ def test_gradients_and_captions_equal_the_plain_models():
     halves = ([rows[half::2] for half in (0, 1)] for rows in (images[pairs.after], wanted.tokens, wanted.skeleton))
     losses = [
         plain.loss(images[[0, 3]], *halves),
-        loss_terms(network.decode, network(pairs), wanted) @ torch.tensor([1, 0.1, 0.0025]),
+        loss_terms(network, network(pairs), wanted) @ torch.tensor([1, 0.1, 0.0025]),
     ]
     torch.testing.assert_close(*(torch.autograd.grad(loss, list(network.parameters())) for loss in losses))
     theirs = plain.greedy(images[pairs.before], images[pairs.after], 6)

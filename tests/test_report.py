@@ -31,9 +31,20 @@ def test_a_report_on_all_of_clevr_changes_test_pairs_stays_small(project):
         for split, size in FULL_SIZES["clevr_change"].items()
         for n in range(size)
     ]
-    write_pairs(project.entry("ingest"), Dataset(pairs, {"noise.png": digest_file(project.data / "noise.png")}))
+    digest = digest_file(project.data / "noise.png")
+    write_pairs(project.entry("ingest"), Dataset(pairs, {"noise.png": digest}, {}, {digest: [300, 300]}))
     arrays = (rng.random(shape, np.float32) for shape in ((count, 50), (count, 2, 14, 14), (count, 41, 3)))
-    write_predictions(project.entry("decode"), Predictions(["word " * 40] * count, ["word"] * 50, *arrays))
+    regions = [{"box": [1, 2, 3, 4], "label": "<&>", "score": 0.5, "area": 4}] * 30
+    finding = {
+        "changed": True,
+        "change_probability": 0.5,
+        "unfamiliar": True,
+        "regions": regions,
+        "mask": {"size": [9, 9]},
+    }
+    write_predictions(
+        project.entry("decode"), Predictions(["word " * 40] * count, ["word"] * 50, *arrays, [finding] * count)
+    )
     by_pair = {f"test{n}": {"CIDEr": rng.random()} for n in range(count)}
     (project.entry("score") / "pair_scores.json").write_text(json.dumps({"format": 1, "pairs": by_pair}))
 

@@ -147,8 +147,8 @@ def test_diagnostics_by_hand():
     captions = ["the big red cube has appeared", "no change", "no change"]
     said = Predictions(captions, ["cube", "unused"], np.array([[0.9, 0], [0.1, 0], [0.5, 0]]), attention, np.zeros(0))
     expected = {"distinct_captions": 2, "changed_accuracy": 50, "unchanged_accuracy": 100, "skeleton_map": 250 / 3}
-    expected |= {"right": 50, "wholly_right": 0, "pointing": 50}
-    assert diagnostics(pairs, said, judge_pairs(pairs, said)) == pytest.approx(expected)
+    expected |= {"right": 50, "wholly_right": 0, "pointing": 50, "detection_accuracy": 200 / 3}
+    assert diagnostics(pairs, said, judge_pairs(pairs, [True, True, False], said)) == pytest.approx(expected)
 
 
 @pytest.mark.slow

@@ -5,7 +5,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from pipeline.options import resolve
 from r3net.artifacts.bundle import read_bundle
-from r3net.artifacts.pairs import read_pairs
+from r3net.artifacts.pairs import Dataset, Pair, read_pairs
 from r3net.artifacts.vocabulary import Vocabulary, read_labels, read_vocabulary
 from r3net.model.settings import DataShape
 from r3net.model.variants import build_network
@@ -43,6 +43,24 @@ def test_the_small_preset_trains_r3net_plus_and_leaves_the_papers_variants_their
     plus, ssp = resolve({"dataset": "demo"}), resolve({"dataset": "demo", "variant": "r3net_ssp"})
     assert (plus.model.variant, plus.train.batch_size, ssp.train.batch_size) == ("r3net_plus", 8, 16)
     assert plus.features == ssp.features
+
+
+def test_custom_means_photographs_unless_the_command_meant_the_small_preset():
+    photo = resolve({"dataset": "custom"})
+    assert (photo.model.variant, photo.features.backbone, photo.decode.consensus) == (
+        "r3net_photo",
+        "dinov2_small",
+        True,
+    )
+    for flags in ({"preset": "small"}, {"variant": "r3net_ssp"}, {"weights": "resnet18.pth"}):
+        small = resolve({"dataset": "custom", **flags})
+        assert (small.features.backbone, small.features.layers, small.decode.consensus) == ("resnet18", 1, False)
+
+
+def test_one_reference_image_does_not_make_each_step_the_whole_dataset():
+    pairs = [Pair(str(n), "train", "golden", str(n), ["a short"]) for n in range(50)]
+    dataset = Dataset(pairs, {name: name for name in ["golden", *map(str, range(50))]})
+    assert len(Sampler(dataset, Vocabulary([], []), [[]] * 50, TrainSettings(batch_size=4)).at(0).images) == 4
 
 
 def test_a_batch_takes_whole_scenes_and_an_epoch_takes_each_once(demo):

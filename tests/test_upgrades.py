@@ -93,11 +93,15 @@ def test_comments_docstrings_and_layout_are_in_no_key(code, keys_changed):
         ("pipeline/presets.py", "4e-3", "5e-3", set()),
         ("model/decoding/beam.py", "= -torch.inf", "= -1e9", {"decode"}),
         ("model/decoding/greedy.py", "change, steps, most", "change, steps + 1, most", {"decode"}),
+        ("model/decoding/consensus.py", "FLUENCY = ", "FLUENCY = 2 * ", {"decode"}),
+        ("r3net/compose.py", "in the middle", "in the centre", {"decode"}),
+        ("tasks/score/regions.py", "MOST_BOXES = ", "MOST_BOXES = 2 * ", {"score"}),
+        ("model/additions/region_loss.py", "> 0.2", "> 0.3", {"train"}),
         ("tasks/score/cider.py", "100 *", "10 *", {"score"}),
         ("tasks/score/blind.py", "20, 500", "30, 500", {"score"}),
         ("tasks/report/gallery.py", "quality=72", "quality=80", {"report"}),
         ("model/paper/localizer.py", ".sigmoid()", ".tanh()", {"train", "reinforce", "decode"}),
-        ("model/paper/loss.py", "/ 2 *", "/ 3 *", {"train", "reinforce"}),
+        ("model/paper/loss.py", "clamp(min=1)", "clamp(min=2)", {"train", "reinforce"}),
         ("r3net/training/loop.py", "cider >= row", "cider > row", {"train", "reinforce"}),
         ("tasks/reinforce/objective.py", "SAMPLES = 5", "SAMPLES = 6", {"reinforce"}),
         ("model/backbones/backbone.py", "255 *", "256 *", {"features"}),
@@ -110,7 +114,7 @@ def test_an_edit_is_in_the_keys_of_the_stages_that_it_can_change(code, keys_chan
 
 
 def test_code_edited_during_a_run_is_not_cached_under_the_old_key(project, code, keys_changed):
-    edit_text(code / "model/paper/loss.py", "/ 2 *", "/ 3 *")
+    edit_text(code / "model/paper/loss.py", "clamp(min=1)", "clamp(min=2)")
     assert "edited during this run" in project.error(seed=1)
 
 

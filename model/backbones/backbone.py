@@ -1,6 +1,7 @@
 """A frozen network behind its own preprocessing."""
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from r3net.model.backbones.catalogue import Blueprint
@@ -10,7 +11,7 @@ class Backbone(nn.Module):
     mean: Tensor
     deviation: Tensor
 
-    def __init__(self, blueprint: Blueprint, weights: dict[str, Tensor], image_size: int) -> None:
+    def __init__(self, blueprint: Blueprint, weights: dict[str, Tensor], image_size: int, layers: int = 1) -> None:
         """Raises ValueError if the blueprint can't be built, or `weights` do not fit it."""
         super().__init__()
         weights = {name: value.float() if value.is_floating_point() else value for name, value in weights.items()}
@@ -18,11 +19,11 @@ class Backbone(nn.Module):
         if blueprint.library == "timm":  # each library takes seconds to import
             from r3net.model.backbones.timm_network import timm_network
 
-            self.network, self.pixels = timm_network(blueprint.config, weights, image_size), image_size
+            self.network, self.pixels = timm_network(blueprint.config, weights, image_size, layers), image_size
         else:
             from r3net.model.backbones.transformers_network import TransformersNetwork
 
-            self.network = TransformersNetwork(blueprint.config, weights)
+            self.network = TransformersNetwork(blueprint.config, weights, layers)
             self.pixels = round(image_size / self.network.cell) * self.network.cell
         self.register_buffer("mean", 255 * torch.tensor(blueprint.mean))
         self.register_buffer("deviation", 255 * torch.tensor(blueprint.deviation))
@@ -30,4 +31,5 @@ class Backbone(nn.Module):
 
     def forward(self, pixels: Tensor) -> Tensor:
         """Bytes (images, `self.pixels`, `self.pixels`, 3) → (images, channels, rows, columns)."""
-        return self.network(((pixels - self.mean) / self.deviation).permute(0, 3, 1, 2))
+        *finer, last = self.network(((pixels - self.mean) / self.deviation).permute(0, 3, 1, 2))
+        return torch.cat([*(F.adaptive_avg_pool2d(grid, last.shape[2:]) for grid in finer), last], 1) if finer else last

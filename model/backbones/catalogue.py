@@ -52,3 +52,8 @@ NAMED = {
 
 def source_of(backbone: str) -> Source:
     return NAMED.get(backbone) or Source(backbone)
+
+
+def spread(depth: int, layers: int) -> list[int]:
+    """Which of a transformer's blocks to read, counted from 1: evenly from the middle one to the last."""
+    return sorted({depth - round(step * (depth // 2) / max(1, layers - 1)) for step in range(layers)})

@@ -1,6 +1,7 @@
 """Any of timm's networks, up to its last stage with cells of at most 16 pixels."""
 
 import inspect
+from collections import deque
 from typing import Any
 
 import timm
@@ -8,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
-from r3net.model.backbones.catalogue import CELL
+from r3net.model.backbones.catalogue import CELL, spread
 
 RESNET_LAYERS = ("conv1", "bn1", "act1", "maxpool", "layer1", "layer2", "layer3")
 LOADING_OPTIONS = ("pretrained", "pretrained_cfg", "pretrained_cfg_overlay", "checkpoint_path", "cache_dir")
@@ -57,8 +58,20 @@ def _resnet(architecture: str, weights: dict[str, Tensor]) -> nn.Module:
     return layers.to(memory_format=torch.channels_last)
 
 
-class _Stage(nn.Module):
-    def __init__(self, config: dict[str, Any], weights: dict[str, Tensor], image_size: int) -> None:
+class _ResNetStages(nn.Module):
+    def __init__(self, resnet: nn.Module, layers: int) -> None:
+        super().__init__()
+        self.resnet, self.layers = resnet, layers
+
+    def forward(self, x: Tensor) -> list[Tensor]:
+        outputs: deque[Tensor] = deque([x], self.layers)
+        for layer in self.resnet.children():
+            outputs.append(layer(outputs[-1]))
+        return list(outputs)
+
+
+class _Stages(nn.Module):
+    def __init__(self, config: dict[str, Any], weights: dict[str, Tensor], image_size: int, layers: int) -> None:
         super().__init__()
         name, known = config["architecture"], config.get("pretrained_cfg", {})
         sizes = {key: value for key, value in config.get("model_args", {}).items() if key not in LOADING_OPTIONS}
@@ -68,7 +81,9 @@ class _Stage(nn.Module):
         if not hasattr(outline, "forward_intermediates"):
             raise ValueError(f"timm gives no grid of features for {name}")
         strides = [stage["reduction"] for stage in outline.feature_info]
-        self.stage = max(place for place, stride in enumerate(strides) if stride <= max(CELL, strides[0]))
+        self.stages = [place for place, stride in enumerate(strides) if stride <= max(CELL, strides[0])][-layers:]
+        if len(set(strides)) == 1:
+            self.stages = [block - 1 for block in spread(len(strides), layers)]
         if "img_size" in inspect.signature(type(outline)).parameters:  # timm resamples the position embeddings
             options["img_size"] = image_size
         source = {"state_dict": weights, "num_classes": options["num_classes"], "custom_load": False}
@@ -78,14 +93,14 @@ class _Stage(nn.Module):
         except (RuntimeError, KeyError):
             raise ValueError("tensors are missing, extra or of another shape") from None
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor) -> list[Tensor]:
         options = {"norm": True, "stop_early": True, "intermediates_only": True}
-        return self.whole.forward_intermediates(x, indices=[self.stage], **options)[0]
+        return self.whole.forward_intermediates(x, indices=self.stages, **options)
 
 
-def timm_network(config: dict[str, Any], weights: dict[str, Tensor], image_size: int) -> nn.Module:
+def timm_network(config: dict[str, Any], weights: dict[str, Tensor], image_size: int, layers: int) -> nn.Module:
     if ":" in config["architecture"] or not timm.is_model(config["architecture"]):  # a colon names a place to load from
         raise ValueError(f"timm {timm.__version__} has no {config['architecture']}")
     if _is_resnet(config):
-        return _resnet(config["architecture"], weights)
-    return _Stage(config, weights, image_size)
+        return _ResNetStages(_resnet(config["architecture"], weights), layers)
+    return _Stages(config, weights, image_size, layers)

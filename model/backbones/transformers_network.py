@@ -3,10 +3,11 @@
 import inspect
 from typing import Any
 
+import torch.nn.functional as F
 import transformers
 from torch import Tensor, nn
 
-from r3net.model.backbones.catalogue import CELL
+from r3net.model.backbones.catalogue import CELL, spread
 
 # These could name code to fetch and run, and a config may come with a stranger's model folder.
 UNSAFE = ("_", "auto_map", "attn_implementation", "experts_implementation", "quantization_config", "use_kernels")
@@ -18,8 +19,9 @@ def _safe(config: dict[str, Any]) -> dict[str, Any]:
 
 
 class TransformersNetwork(nn.Module):
-    def __init__(self, stored: dict[str, Any], weights: dict[str, Tensor]) -> None:
+    def __init__(self, stored: dict[str, Any], weights: dict[str, Tensor], layers: int) -> None:
         super().__init__()
+        self.layers = layers
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
         if stored.get("model_type") not in transformers.CONFIG_MAPPING:
@@ -46,12 +48,17 @@ class TransformersNetwork(nn.Module):
         resizes = "interpolate_pos_encoding" in inspect.signature(self.whole.forward).parameters
         self.options = {"interpolate_pos_encoding": True} if resizes else {}
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor) -> list[Tensor]:
         side = x.shape[-1] // self.cell
-        output = self.whole(x, output_hidden_states=self.has_stages, **self.options)
-        if not self.has_stages:  # the patches come last, after any class and register tokens
-            return output.last_hidden_state[:, -side * side :].mT.unflatten(2, (side, side))
+        output = self.whole(x, output_hidden_states=self.has_stages or self.layers > 1, **self.options)
+        if not self.has_stages:
+            inner = spread(len(output.hidden_states) - 1, self.layers)[:-1] if self.layers > 1 else []
+            states = [F.layer_norm(state, state.shape[-1:]) for state in (output.hidden_states[n] for n in inner)]
+            # The patches come last, after any class and register tokens.
+            return [
+                state[:, -side * side :].mT.unflatten(2, (side, side)) for state in (*states, output.last_hidden_state)
+            ]
         stages = output.get("reshaped_hidden_states") or output.hidden_states
         if not (grids := [stage for stage in stages if stage.ndim == 4 and stage.shape[-1] >= side]):
             raise ValueError("it gives no grid of features")
-        return grids[-1]
+        return grids[-self.layers :]

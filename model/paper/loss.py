@@ -1,24 +1,15 @@
 """The training loss (Eq. 14, 19, 20)."""
 
-from typing import NamedTuple
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 from torch.nn.utils.rnn import PackedSequence, pack_padded_sequence
 
-from r3net.model.interface import Change
+from r3net.model.interface import Change, Network, Targets
 from r3net.model.paper.decoder import Decoder
 from r3net.model.settings import PAD
 
 TERMS = ("caption", "skeleton", "attention")
-
-
-class Targets(NamedTuple):
-    tokens: Tensor  # (pairs, steps + 1): start, words, end, padding
-    lengths: Tensor | None  # (pairs,), on the CPU: words + 1. Without them the padding is run too.
-    skeleton: Tensor  # (pairs, skeleton words)
-    shares: Tensor  # (pairs, 3), from `loss_shares`
 
 
 def loss_shares(lengths: Tensor, unchanged: Tensor, halves: bool) -> Tensor:
@@ -49,12 +40,11 @@ def _caption_loss(decoder: Decoder, change: Change, tokens: Tensor, lengths: Ten
     return (F.nll_loss(log_probs, following.data, reduction="none", ignore_index=PAD) * token_shares.data).sum()
 
 
-def loss_terms(decoder: Decoder, change: Change, targets: Targets) -> Tensor:
+def loss_terms(network: Network, change: Change, targets: Targets) -> Tensor:
     """The three `TERMS`, before Eq. 20 weighs them."""
-    caption_share, skeleton_share, attention_share = targets.shares.unbind(1)
-    caption = _caption_loss(decoder, change, targets.tokens, targets.lengths, caption_share)
+    caption_share, skeleton_share, _ = targets.shares.unbind(1)
+    caption = _caption_loss(network.decode, change, targets.tokens, targets.lengths, caption_share)
     logits = change.skeleton_logits.float()
     labels = targets.skeleton[:, : logits.shape[1]]
     skeleton = F.binary_cross_entropy_with_logits(logits, labels, reduction="none").sum(1) * skeleton_share  # Eq. 14
-    attention = change.attention.float().sum((1, 2)) / 2 * attention_share  # †
-    return torch.stack([caption, skeleton.sum(), attention.sum()])
+    return torch.stack([caption, skeleton.sum(), network.attention_loss(change.attention, targets)])

@@ -4,10 +4,10 @@ from pathlib import Path
 import numpy as np
 
 from pipeline.options import workdir_from
-from pipeline.tables import aligned, score_table
+from pipeline.tables import aligned, number, score_table
 from r3net.artifacts.errors import R3NetError, suggestion
 from r3net.artifacts.runs import RUN, read_provenance, read_run, setting
-from r3net.artifacts.scores import HEADLINE, read_pair_scores, read_scores
+from r3net.artifacts.scores import HEADLINE, REGION_COLUMNS, read_pair_scores, read_scores, region_rows
 from r3net.tasks.score.statistics import bootstrap_interval
 
 
@@ -23,7 +23,9 @@ def _recipe(folder: Path) -> dict[str, str]:
     """Its settings, and short digests of the data, weights and code behind it."""
     stages = read_provenance(folder)["stages"]
     digests = {
-        name: digest for name, digest in stages["ingest"]["inputs"].items() if name.endswith(("images", "captions"))
+        name: digest
+        for name, digest in stages["ingest"]["inputs"].items()
+        if name.endswith(("images", "captions", "regions"))
     }
     digests |= {
         "backbone weights": stages["features"]["inputs"]["weights"],
@@ -44,7 +46,9 @@ def _verdict(first: Path, other: Path) -> str:
     if _test_split(first) != _test_split(other):
         return "their test pairs or references differ, so the scores do not compare"
     theirs, ours = read_pair_scores(first), read_pair_scores(other)
-    differences = np.array([ours[id]["CIDEr"] - theirs[id]["CIDEr"] for id in theirs])
+    differences = np.array([ours[id]["CIDEr"] - theirs[id]["CIDEr"] for id in theirs if "CIDEr" in theirs[id]])
+    if not len(differences):
+        return "their test pairs have no captions, so there is no CIDEr to test"
     low, high = bootstrap_interval(differences)
     outcome = "does not survive" if low <= 0 <= high else "survives"
     interval = f"95% interval {low:+.1f} to {high:+.1f}"
@@ -64,10 +68,17 @@ def run(arguments: Namespace) -> None:
     print(
         aligned([["", *names], *differing]) if differing else "Their settings, data and code are the same.", end="\n\n"
     )
-    print(
-        score_table({name: read_scores(folder)["all"] for name, folder in zip(names, folders, strict=True)}, HEADLINE),
-        end="\n\n",
-    )
+    scores = dict(zip(names, map(read_scores, folders), strict=True))
+    if captioned := {name: one["all"] for name, one in scores.items() if one["all"]}:
+        print(score_table(captioned, HEADLINE), end="\n\n")
+    rows = [
+        [f"{name}: {kind}", *map(number, row.values())]
+        for name, one in scores.items()
+        for kind, row in region_rows(one)
+        if kind in ("pixels", "boxes")
+    ]
+    if rows:
+        print(aligned([["", *REGION_COLUMNS], *rows]), end="\n\n")
     for name, folder in zip(names[1:], folders[1:], strict=True):
         print(f"{name} against {names[0]}: {_verdict(folders[0], folder)}.")
     print("The bootstrap resamples test pairs. It says nothing of how much seeds differ.")

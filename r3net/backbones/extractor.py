@@ -21,7 +21,7 @@ BATCH = {"cpu": 4, "cuda": 64}  # on a CPU, small batches stay in its caches
 class Extractor:
     def __init__(self, settings: FeatureSettings, blueprint: Blueprint, weights: Path, device: torch.device) -> None:
         try:
-            self.backbone = Backbone(blueprint, read_weights(weights), settings.image_size).to(device)
+            self.backbone = Backbone(blueprint, read_weights(weights), settings.image_size, settings.layers).to(device)
         except ValueError as error:
             raise R3NetError(
                 f"{weights} does not hold {settings.backbone} weights: {error}. Check --weights and --backbone."

@@ -22,11 +22,14 @@ class TrainingData(NamedTuple):
     source: FeatureSource
 
 
-def load_training_data(job: Job, settings: TrainSettings, device: torch.device) -> TrainingData:
+def set_determinism(settings: TrainSettings) -> None:
     if settings.deterministic:
         os.environ["CUBLAS_WORKSPACE_CONFIG"] = ":4096:8"  # cuBLAS is deterministic only with a fixed workspace
     torch.use_deterministic_algorithms(settings.deterministic)
 
+
+def load_training_data(job: Job, settings: TrainSettings, device: torch.device) -> TrainingData:
+    set_determinism(settings)
     dataset, vocabulary = read_pairs(job.source("ingest")), read_vocabulary(job.source("vocabulary"))
     sampler = Sampler(dataset, vocabulary, read_labels(job.source("vocabulary")), settings)
     validation = Validation(dataset, vocabulary.words, settings.max_words)

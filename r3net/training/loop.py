@@ -52,7 +52,7 @@ class TrainingLoop:
 
     def _load(self, step: int) -> tuple[int, list[Part]]:
         batch = self.sampler.at(step)
-        return len(batch.images), self.trainer.load(batch)
+        return len(batch.images) // self.sampler.settings.captions_per_pair, self.trainer.load(batch)
 
     def _mean_losses(self, recent: list[Tensor]) -> dict[str, float]:
         terms = torch.stack(recent).mean(0)

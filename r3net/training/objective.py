@@ -5,8 +5,8 @@ from typing import NamedTuple
 from torch import Tensor, nn
 
 from r3net.feature_source import DigestPair
-from r3net.model.interface import Change, ImagePairs, Network
-from r3net.model.paper.loss import Targets, loss_terms
+from r3net.model.interface import Change, ImagePairs, Network, Targets
+from r3net.model.paper.loss import loss_terms
 
 
 class Part(NamedTuple):
@@ -28,4 +28,4 @@ class Objective(nn.Module):
         return Change.join([self.network(images) for images in part.images])
 
     def forward(self, part: Part) -> Tensor:
-        return loss_terms(self.network.decode, self.see(part), part.targets)
+        return loss_terms(self.network, self.see(part), part.targets)

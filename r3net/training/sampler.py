@@ -1,6 +1,7 @@
 """Training batches. Each is a function of the seed and the step, so a resumed run has no sampler state to lose."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -10,10 +11,15 @@ import torch
 from r3net.artifacts.pairs import Dataset
 from r3net.artifacts.vocabulary import Vocabulary
 from r3net.feature_source import DigestPair
-from r3net.model.paper.loss import Targets, loss_shares
+from r3net.model.interface import Targets
+from r3net.model.paper.loss import loss_shares
 from r3net.model.settings import END, PAD, START, UNKNOWN
+from r3net.no_change import is_changed
+from r3net.prefetch import batched
 from r3net.tokenizer import tokenize
 from r3net.training.settings import TrainSettings
+
+LARGEST_SCENE = 8  # pairs
 
 
 class Batch(NamedTuple):
@@ -39,12 +45,17 @@ class Sampler:
         self.captions = [pair.captions for pair in pairs]
         self.images = dataset.image_digests(pairs)
         self.unchanged = torch.tensor([pair.unchanged for pair in pairs])
+        self.changed = torch.tensor([bool(is_changed(pair)) for pair in pairs])
+        self.has_both_kinds = bool(self.changed.any() and not self.changed.all())
         self.labels = torch.tensor([[word in words for word in vocabulary.skeleton] for _, words in usable])
 
         scenes = defaultdict(list)
         for row, (before, _) in enumerate(self.images):
             scenes[before].append(row)
-        self.scenes = list(scenes.values())
+        # One reference image behind every pair would make each step the whole dataset.
+        self.scenes = [
+            part for rows in scenes.values() for part in batched(rows, 1 if len(rows) > LARGEST_SCENE else len(rows))
+        ]
         self.has_distractors = any(len({pairs[row].unchanged for row in scene}) == 2 for scene in self.scenes)
 
     def sample(self, count: int) -> list[DigestPair]:
@@ -56,15 +67,30 @@ class Sampler:
         words = captions[rng.integers(len(captions))][: self.settings.max_words]
         return [START, *(self.tokens.get(word, UNKNOWN) for word in words), END]
 
+    def _with_self_pairs(self, rows: list[int], rng: np.random.Generator) -> Iterator[tuple[int, DigestPair]]:
+        """The row whose captions each pair takes, and its images."""
+        for row in rows:
+            if self.has_both_kinds and rng.random() < self.settings.self_pairs:
+                yield int(rng.choice(np.flatnonzero(~self.changed))), (self.images[row][1],) * 2
+            else:
+                yield row, self.images[row]
+
     def at(self, step: int) -> Batch:
         seed, count = self.settings.seed, len(self.scenes)
         size = min(self.settings.batch_size, count)
         places = (divmod(place, count) for place in range(step * size, (step + 1) * size))
         rows = [row for epoch, place in places for row in self.scenes[_epoch_order(seed, epoch, count)[place]]]
+        drawn = self._with_self_pairs(rows, np.random.default_rng([seed, 5, step]))
+        repeated = [one for one in drawn for _ in range(self.settings.captions_per_pair)]
+        rows = [row for row, _ in repeated]
         rng = np.random.default_rng([seed, 1, step])
         captions = [self._draw_caption(row, rng) for row in rows]
         longest = max(map(len, captions))
         tokens = torch.tensor([caption + [PAD] * (longest - len(caption)) for caption in captions])
         lengths = torch.tensor([len(caption) - 1 for caption in captions])
         shares = loss_shares(lengths, self.unchanged[rows], self.has_distractors)
-        return Batch([self.images[row] for row in rows], Targets(tokens, lengths, self.labels[rows].float(), shares))
+        changed = torch.stack(
+            [self.changed[rows].float(), torch.full((len(rows),), self.has_both_kinds / len(rows))], 1
+        )
+        targets = Targets(tokens, lengths, self.labels[rows].float(), shares, changed)
+        return Batch([images for _, images in repeated], targets)

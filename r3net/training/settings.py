@@ -9,6 +9,10 @@ class TrainSettings(PrecisionSetting):
     """Optimizer steps. Validation follows each tenth of them."""
     batch_size: int = 64
     """Before images per step, each with all of its pairs."""
+    captions_per_pair: int = 1
+    """Captions drawn for each pair of a step. Further ones cost only the decoder's time."""
+    self_pairs: float = 0.0
+    """The share of a step's pairs that become an image against itself, with an unchanged pair's captions."""
     learning_rate: float = 1e-3
     """Adam's learning rate."""
     decay_at: tuple[float, ...] = (0.4, 0.8)
@@ -24,7 +28,7 @@ class TrainSettings(PrecisionSetting):
     skeleton_weight: float = 0.1
     """Weight of the skeleton loss."""
     attention_weight: float = 0.0025
-    """Weight of the penalty on the localizer's attention."""
+    """Weight of the loss on the localizer's attention."""
     deterministic: bool = False
     """Train with deterministic CUDA kernels."""
 
@@ -33,6 +37,8 @@ class TrainSettings(PrecisionSetting):
             raise ValueError("--learning-rate must be above 0")
         if not all(0 < share <= 1 for share in self.decay_at):
             raise ValueError("--decay-at takes shares of the run, above 0 and at most 1")
+        if self.self_pairs >= 1:
+            raise ValueError("--self-pairs takes a share, from 0 to below 1")
         if self.averaging > 1:
             raise ValueError("--averaging takes a share of the run, from 0 to 1")
 

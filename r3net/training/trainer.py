@@ -13,7 +13,7 @@ from torch.optim.swa_utils import get_ema_multi_avg_fn
 from r3net.devices import autocast, choose_precision
 from r3net.feature_source import FeatureSource
 from r3net.inference import look_batch
-from r3net.model.paper.loss import Targets
+from r3net.model.interface import Targets
 from r3net.model.settings import PAD
 from r3net.prefetch import batched
 from r3net.training.distributed import Replica
@@ -57,17 +57,19 @@ class Trainer:
         self.add_gradients = Replayed(self._add_gradients) if self.replays else self._add_gradients
 
     def _targets(self, targets: Targets) -> Targets:
-        tokens, lengths, skeleton, shares = targets
+        tokens, lengths, *others = targets
         if self.replays:
             tokens, lengths = F.pad(tokens, (0, (1 - tokens.shape[1]) % WORD_STEP), value=PAD), None
-        return Targets(self.source.send(tokens), lengths, self.source.send(skeleton), self.source.send(shares))
+        return Targets(self.source.send(tokens), lengths, *map(self.source.send, others))
 
     def load(self, batch: Batch) -> list[Part]:
         """This replica's share of the batch, on its device."""
         mine = batch.part(self.replica.share(len(batch.images)))
         if not mine.images:  # it must still take part in the exchange of gradients
             first = batch.part(slice(1))
-            mine = Batch(first.images, first.targets._replace(shares=0 * first.targets.shares))
+            mine = Batch(
+                first.images, first.targets._replace(shares=0 * first.targets.shares, changed=0 * first.targets.changed)
+            )
         parts = []
         for start in range(0, len(mine.images), PART):
             pairs, targets = mine.part(slice(start, start + PART))
@@ -105,18 +107,28 @@ class Trainer:
         tensors = {f"network/{name}": value for name, value in self.network.state_dict().items()}
         if self.settings.averaging:
             tensors |= {f"average/{name}": value for name, value in self.result.state_dict().items()}
-        for index, moments in self.optimizer.state_dict()["state"].items():
-            tensors |= {f"adam/{index}/{name}": value for name, value in moments.items()}
-        return tensors
+        return tensors | optimizer_state(self.optimizer)
 
     def restore(self, tensors: dict[str, Tensor]) -> None:
         self.network.load_state_dict(under("network", tensors))
         if self.settings.averaging:
             self.result.load_state_dict(under("average", tensors))
-        state = self.optimizer.state_dict()
-        indices = (index for group in state["param_groups"] for index in group["params"])
-        state["state"] = {index: under(f"adam/{index}", tensors) for index in indices}
-        self.optimizer.load_state_dict(state)
+        load_optimizer(self.optimizer, tensors)
+
+
+def optimizer_state(optimizer: torch.optim.Optimizer) -> dict[str, Tensor]:
+    by_weight = optimizer.state_dict()["state"].items()
+    return {f"adam/{index}/{name}": value for index, moments in by_weight for name, value in moments.items()}
+
+
+def load_optimizer(optimizer: torch.optim.Optimizer, tensors: dict[str, Tensor]) -> None:
+    state, weights = optimizer.state_dict(), (weight for group in optimizer.param_groups for weight in group["params"])
+    state["state"] = {}
+    for index, weight in enumerate(weights):
+        # The fused step pairs values by their place in memory, so moments must be laid out as their weight is.
+        moments = under(f"adam/{index}", tensors).items()
+        state["state"][index] = {k: v if k == "step" else torch.empty_like(weight).copy_(v) for k, v in moments}
+    optimizer.load_state_dict(state)
 
 
 def under(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:

@@ -15,7 +15,7 @@ from r3net.tokenizer import tokenize
 
 class Validation:
     def __init__(self, dataset: Dataset, words: list[str], max_words: int) -> None:
-        pairs = dataset.split("val")
+        pairs = [pair for pair in dataset.split("val") if pair.captions]
         self.images = dataset.image_digests(pairs)
         self.references = [[tokenize(caption) for caption in pair.captions] for pair in pairs]
         self.words, self.max_words, self.cider = words, max_words, Cider(self.references)
@@ -23,6 +23,8 @@ class Validation:
     @torch.no_grad()
     def __call__(self, network: Network, source: FeatureSource) -> tuple[float, list[str]]:
         """CIDEr × 100 of the greedy captions, and the captions."""
+        if not self.images:
+            return 0.0, []  # a tie, so the last weights are kept
         network.eval()
         seen = changes(network, source, self.images)
         written = (write(network.decode, change, self.max_words + 1, most_probable) for change in seen)

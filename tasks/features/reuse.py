@@ -40,7 +40,7 @@ def digest_pixels(pixels: np.ndarray) -> str:
 def _first_release_pixels(path: Path, size: int) -> str | None:
     """What the first release gave the backbone, if the file is an ordinary upright 8-bit image."""
     with Image.open(path) as image:
-        is_opaque = not image.has_transparency_data or (image.mode == "RGBA" and np.min(image.getchannel("A")) == 255)
+        is_opaque = not image.has_transparency_data or (image.mode == "RGBA" and np.asarray(image)[..., 3].min() == 255)
         is_upright = image.getexif().get(ExifTags.Base.Orientation, 1) == 1
         if image.mode in ("RGB", "RGBA", "L", "P", "1") and is_opaque and is_upright:
             return digest_pixels(np.asarray(image.convert("RGB").resize((size, size), Image.Resampling.BICUBIC)))

@@ -1,14 +1,18 @@
-"""Checks that every image decodes, then writes the pairs."""
+"""Checks that every image decodes, and that masks and boxes fit them, then writes the pairs."""
 
 import os
+import sys
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from tqdm import tqdm
 
 from r3net.artifacts.cache import Build, Cache
 from r3net.artifacts.errors import R3NetError, listing
-from r3net.artifacts.pairs import Dataset, read_pairs, write_pairs
-from r3net.images import load_image
+from r3net.artifacts.leaks import leaks
+from r3net.artifacts.pairs import Dataset, Pair, read_pairs, write_pairs
+from r3net.images import load_image, load_mask
 from r3net.job import Job
 from r3net.prefetch import prefetched
 from r3net.tasks.ingest.scan import UNREADABLE, scan
@@ -17,31 +21,26 @@ from r3net.tasks.ingest.settings import DataSettings
 QUICK_CHECK = 5000  # with more images than this to decode, missing files are reported first
 SHOWN = 30
 EARLIER_ENTRIES = 5
+OVERHANG = 1  # pixels; labelling tools round outwards
 
 
-def _checked_before(cache: Cache, job: Job) -> set[str]:
-    """Images that this same code has lately found sound."""
-    folders = sorted(cache.path(job.recipe).parent.glob("*"), key=os.path.getmtime)[-EARLIER_ENTRIES:]
-    entries = [entry for entry in map(cache.verified, folders) if entry and entry.manifest["code"] == job.recipe.code]
-    return {digest for entry in entries for digest in read_pairs(entry.path).images.values()}
+def _checked_before(cache: Cache, job: Job) -> dict[str, list[int]]:
+    """The sizes of images that this same code has lately found sound."""
+    alike = [manifest["key"] for manifest in cache.manifests("ingest") if manifest["code"] == job.recipe.code]
+    entries = filter(None, (cache.verified(cache.root / "ingest" / key) for key in alike[:EARLIER_ENTRIES]))
+    return {digest: size for entry in entries for digest, size in read_pairs(entry.path).sizes.items()}
 
 
-def _problem(path: Path) -> str | None:
+def _size_or_problem(path: Path) -> list[int] | str:
     try:
-        load_image(path)
+        return list(load_image(path).size)
     except R3NetError as error:
         return str(error)
-    return None
 
 
-def _check_images(dataset: Dataset, checked: set[str], job: Job) -> None:
-    paths = [path for path, digest in dataset.images.items() if digest not in checked]
-    if len(paths) > QUICK_CHECK:
-        paths = [path for path in paths if dataset.images[path] == UNREADABLE] or paths
-    threads = min(8, os.cpu_count() or 1)
-    results = prefetched(_problem, (job.source("data") / path for path in paths), ahead=4 * threads, threads=threads)
-    if problems := list(filter(None, tqdm(results, "ingest", len(paths), unit="image", disable=None))):
-        message = f"{len(problems):,} of the images can't be used. Mend them, or remove their pairs:"
+def _refuse(problems: list[str], what: str, job: Job) -> None:
+    if problems:
+        message = f"{len(problems):,} of the {what} can't be used. Mend them, or remove their pairs:"
         message += listing(problems, SHOWN)
         if len(problems) > SHOWN:
             full_list = Path(job.workdir, "unusable-images.txt")
@@ -50,10 +49,47 @@ def _check_images(dataset: Dataset, checked: set[str], job: Job) -> None:
         raise R3NetError(message)
 
 
+def _sizes(dataset: Dataset, known: dict[str, list[int]], job: Job) -> dict[str, list[int]]:
+    paths = [path for path, digest in dataset.images.items() if digest not in known]
+    if len(paths) > QUICK_CHECK:
+        paths = [path for path in paths if dataset.images[path] == UNREADABLE] or paths
+    threads = min(8, os.cpu_count() or 1)
+    loaded = prefetched(_size_or_problem, (job.source("data") / path for path in paths), 4 * threads, threads)
+    results = dict(zip(paths, tqdm(loaded, "ingest", len(paths), unit="image", disable=None), strict=True))
+    _refuse([result for result in results.values() if isinstance(result, str)], "images", job)
+    known = known | {dataset.images[path]: size for path, size in results.items() if isinstance(size, list)}
+    return {digest: known[digest] for digest in dataset.images.values()}
+
+
+def _misfits(pair: Pair, size: tuple[int, int], folder: Path) -> Iterator[str]:
+    mask_place, *box_places = pair.places or [""]
+    image = f"{pair.after}, which is {size[0]} × {size[1]}"
+    try:
+        if pair.mask and (found := load_mask(folder / pair.mask).shape[::-1]) != size:
+            yield f"{mask_place}: {pair.mask} is {found[0]} × {found[1]}; make it the size of {image}"
+    except R3NetError as error:
+        yield f"{mask_place}: {error}"
+    for (left, top, right, bottom, _), place in zip(pair.boxes or [], box_places, strict=True):
+        if min(left, top) < -OVERHANG or right > size[0] + OVERHANG or bottom > size[1] + OVERHANG:
+            yield f"{place}: the box reaches outside {image}; give its edges in that image's pixels"
+        elif max(right, bottom) <= 1 and min(right - left, bottom - top) < 1:
+            yield f"{place}: the box is under a pixel wide; give its edges in pixels of {image}, not as shares"
+
+
 def build(job: Job, build: Build) -> None:
     cache, folder = Cache(job.workdir), job.source("data")
     dataset = scan(job.settings(DataSettings), folder, cache.digests)
-    _check_images(dataset, _checked_before(cache, job), job)
-    if dataset.digests != job.recipe.inputs or UNREADABLE in dataset.images.values():
+    dataset = replace(dataset, sizes=_sizes(dataset, _checked_before(cache, job), job))
+    labelled = [
+        pair
+        for pair in dataset.pairs
+        if pair.has_regions and (pair.split == "test" or not job.settings(DataSettings).evaluated)
+    ]
+    _refuse(
+        [fault for pair in labelled for fault in _misfits(pair, dataset.size(pair), folder)], "masks and boxes", job
+    )
+    if dataset.digests != job.recipe.inputs or UNREADABLE in [*dataset.images.values(), *dataset.masks.values()]:
         raise R3NetError(f"{folder} changed during this run. Repeat the command.")
+    for leak in leaks(dataset):
+        print(f"WARNING: {leak}", file=sys.stderr)
     write_pairs(build.out, dataset)

@@ -42,7 +42,7 @@ def _check_pairs(pairs: list[Pair], folder: Path, evaluated: EvaluatedSplit | No
             )
             raise R3NetError(f'{folder}: the pair "{pair.id}" is {where}. Give each pair one id and one split.')
         splits[pair.id] = pair.split
-        if not pair.captions:
+        if not pair.captions and not pair.has_regions:
             raise R3NetError(f'{folder}: the pair "{pair.id}" has no caption. Add one, or remove the pair.')
     sizes = {split: sum(pair.split == split for pair in pairs) for split in SPLITS}
     counts = ", ".join(f"{size} in {name}" for name, size in sizes.items())
@@ -51,7 +51,8 @@ def _check_pairs(pairs: list[Pair], folder: Path, evaluated: EvaluatedSplit | No
     if not evaluated and (empty := [split for split, size in sizes.items() if not size]):
         raise R3NetError(
             f"{folder}: no pair is in {' or '.join(empty)} ({counts}). "
-            "Training, choosing the weights and scoring each need their own. Add pairs, or assign some to each split."
+            "Training, choosing the weights and scoring each need their own. "
+            "Add pairs or groups, or assign some to each split."
         )
 
 
@@ -77,11 +78,14 @@ def read_annotations(settings: DataSettings, folder: Path) -> list[Pair]:
 def scan(settings: DataSettings, folder: Path, digest: Callable[[str], str]) -> Dataset:
     pairs = read_annotations(settings, folder)
     seen = [pair for pair in pairs if pair.split == "test" or not settings.evaluated]  # others lend only their captions
-    images = dict.fromkeys((path for pair in seen for path in (pair.before, pair.after)), UNREADABLE)
     root = str(folder.absolute())
-    for path in images:
+
+    def digest_of(path: str) -> str:
         try:
-            images[path] = digest(os.path.join(root, path))
+            return digest(os.path.join(root, path))
         except OSError:
-            continue
-    return Dataset(pairs, images)
+            return UNREADABLE
+
+    images = dict.fromkeys(path for pair in seen for path in (pair.before, pair.after))
+    masks = dict.fromkeys(pair.mask for pair in seen if pair.mask)
+    return Dataset(pairs, {path: digest_of(path) for path in images}, {path: digest_of(path) for path in masks})

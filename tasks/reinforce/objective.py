@@ -8,8 +8,8 @@ from torch import Tensor
 
 from r3net.cider import Cider, Words
 from r3net.feature_source import DigestPair
-from r3net.model.interface import Change, Network
-from r3net.model.paper.loss import Targets, loss_terms
+from r3net.model.interface import Change, Network, Targets
+from r3net.model.paper.loss import loss_terms
 from r3net.model.paper.writing import at_random, write
 from r3net.model.settings import END, PAD, START
 from r3net.prefetch import batched
@@ -47,8 +47,9 @@ class SelfCritical(Objective):
         # Autocast would keep this pass's casts of the weights, which have no gradient, for the next.
         with torch.no_grad(), torch.autocast(change.views.device.type, enabled=False):
             tokens = write(self.network.decode, Change(*(t.float() for t in change)), self.steps, at_random).tokens
-        skeleton, shares = (rows.repeat_interleave(SAMPLES, 0) for rows in (part.targets.skeleton, part.targets.shares))
+        skeleton, shares, changed = (rows.repeat_interleave(SAMPLES, 0) for rows in part.targets[2:])
+        changed[:, 1] /= SAMPLES
         shares[:, 0] *= self.leads(tokens, part.digests)
         lengths = (tokens != PAD).sum(1).clamp(min=1).cpu()  # weights that have turned NaN write only padding
-        targets = Targets(F.pad(tokens, (1, 0), value=START), lengths, skeleton, shares / SAMPLES)
-        return loss_terms(self.network.decode, change, targets)
+        targets = Targets(F.pad(tokens, (1, 0), value=START), lengths, skeleton, shares / SAMPLES, changed)
+        return loss_terms(self.network, change, targets)

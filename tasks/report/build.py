@@ -19,6 +19,7 @@ from r3net.tasks.report.curves import curves
 from r3net.tasks.report.gallery import cards
 from r3net.tasks.report.pages import render
 from r3net.tasks.report.published import published_scores
+from r3net.tasks.report.warnings import warnings
 
 
 def _include_backbone(weights: Path, backbone: dict[str, Any], folder: Path) -> None:
@@ -42,16 +43,19 @@ def build(job: Job, build: Build) -> None:
     results, is_trained_here = scores.read_scores(job.source("score")), "train" in job.sources
     history = read_history(job.source("train")) if is_trained_here else None
     sizes = {split: len(dataset.split(split)) for split in SPLITS}
-    backbone = bundle.read_bundle(job.source("model")).backbone
-    facts = {
+    model = bundle.read_bundle(job.source("model"))
+    facts: dict[str, Any] = {
         "settings": settings,
         "sizes": sizes,
         "scores": results,
         "groups": scores.groups_of(results),
         "history": history,
         "reinforced": read_history(job.source("reinforce")) if "reinforce" in job.sources else None,
-        "backbone": backbone,
+        "backbone": model.backbone,
+        "region_rows": scores.region_rows(results),
+        "warnings": warnings(dataset, model, results),
     }
+    scores.write_warnings(build.out, facts["warnings"])
     gallery = cards(
         dataset,
         job.source("data"),
@@ -70,8 +74,8 @@ def build(job: Job, build: Build) -> None:
 def _write_model(job: Job, model: Path, facts: dict[str, Any]) -> None:
     settings = job.recipe.settings
     model.mkdir()
-    for name in bundle.FILES:
-        shutil.copy(job.source("model") / name, model)
+    for path in bundle.bundle_files(job.source("model")):
+        shutil.copy(path, model)
     bundle.write_run_settings(model, settings)
     card = render("card.md", vocabulary=read_statistics(job.source("vocabulary")), **facts)
     (model / bundle.CARD).write_text(card, encoding="utf-8")

@@ -6,16 +6,18 @@ from typing import Any
 import jinja2
 
 from r3net.artifacts.runs import setting
-from r3net.artifacts.scores import HEADLINE
+from r3net.artifacts.scores import HEADLINE, REGION_COLUMNS
 
 TEMPLATES = Path(__file__).with_name("templates")
 CHECKS = {
+    "detection_accuracy": "pairs rightly called changed or unchanged",
     "changed_accuracy": "changed pairs called changed",
     "unchanged_accuracy": "unchanged pairs called unchanged",
     "right": "captions with the right change and object",
     "wholly_right": "captions right in every detail",
     "pointing": "attention peaks on the changed object",
     "skeleton_map": "skeleton mean average precision",
+    "unfamiliar": "pairs unlike the training images",
 }
 
 
@@ -29,4 +31,6 @@ def render(template: str, **facts: Any) -> str:
     )
     environment.filters["score"] = lambda value: "–" if value is None else f"{value:.1f}"
     environment.filters["setting"] = setting
-    return environment.get_template(template).render(columns=HEADLINE, check_names=CHECKS, **facts)
+    return environment.get_template(template).render(
+        columns=HEADLINE, region_columns=REGION_COLUMNS, check_names=CHECKS, **facts
+    )

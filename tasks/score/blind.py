@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from r3net.artifacts.pairs import Dataset
+from r3net.artifacts.pairs import SPLITS, Dataset
 from r3net.tasks.score.cider import cider_by_pair
 from r3net.tokenizer import normalise
 
@@ -14,7 +14,8 @@ def blind_caption(dataset: Dataset) -> str:
 
     A dataset with only test pairs lends it those, which can only flatter the baseline.
     """
-    known, judged = (dataset.split(split) or dataset.split("test") for split in ("train", "val"))
+    train, val, test = ([pair for pair in dataset.split(split) if pair.captions] for split in SPLITS)
+    known, judged = train or test, val or test
     counts = Counter(filter(None, (normalise(caption) for pair in known for caption in pair.captions)))
     references = [list(map(normalise, pair.captions)) for pair in judged[:PAIRS]]
     candidates = [caption for caption, _ in counts.most_common(CANDIDATES)]

@@ -7,6 +7,7 @@ import numpy as np
 
 from r3net.artifacts.pairs import Pair
 from r3net.artifacts.predictions import Predictions
+from r3net.no_change import says_no_change
 from r3net.tasks.score import facts as demo_facts
 from r3net.tasks.score import hard_facts
 from r3net.tasks.score.statistics import average_precision
@@ -32,14 +33,17 @@ def peak_is_on_object(attention: np.ndarray, facts: dict[str, Any]) -> bool | No
     return bool(left <= x <= right and top <= y <= bottom)
 
 
-def judge_pairs(pairs: list[Pair], predictions: Predictions) -> list[dict[str, bool | None]]:
-    """A caption calls a pair unchanged when it equals a reference of some unchanged pair."""
-    no_change = {normalise(caption) for pair in pairs if pair.unchanged for caption in pair.captions}
-    verdicts = []
-    for pair, caption, attention in zip(
-        pairs, map(normalise, predictions.captions), predictions.attention, strict=True
+def judge_pairs(pairs: list[Pair], changed: list[bool | None], predictions: Predictions) -> list[dict[str, Any]]:
+    """A caption calls a pair unchanged when it equals a reference of some unchanged pair, or plainly says so."""
+    no_change = {
+        normalise(text) for pair, kind in zip(pairs, changed, strict=True) if kind is False for text in pair.captions
+    }
+    verdicts, can_tell = [], False in changed
+    for pair, kind, caption, attention in zip(
+        pairs, changed, map(normalise, predictions.captions), predictions.attention, strict=True
     ):
-        verdict = {"detected": (caption in no_change) == pair.unchanged if no_change and pair.type else None}
+        denies = caption in no_change or says_no_change(caption)
+        verdict = {"changed": kind, "detected": denies != kind if can_tell and kind is not None else None}
         if pair.facts:
             judge = hard_facts if "twins" in pair.facts else demo_facts
             verdict["right"] = judge.is_right(caption, pair.facts)
@@ -58,11 +62,11 @@ def skeleton_precision(pairs: list[Pair], predictions: Predictions) -> float | N
 
 
 def diagnostics(pairs: list[Pair], predictions: Predictions, verdicts: list[dict[str, bool | None]]) -> dict[str, Any]:
-    judged = list(zip(pairs, verdicts, strict=True))
     return {
         "distinct_captions": len(set(predictions.captions)),
-        "changed_accuracy": percent(verdict["detected"] for pair, verdict in judged if not pair.unchanged),
-        "unchanged_accuracy": percent(verdict["detected"] for pair, verdict in judged if pair.unchanged),
+        "changed_accuracy": percent(verdict["detected"] for verdict in verdicts if verdict["changed"]),
+        "unchanged_accuracy": percent(verdict["detected"] for verdict in verdicts if not verdict["changed"]),
+        "detection_accuracy": percent(verdict["detected"] for verdict in verdicts),
         "skeleton_map": skeleton_precision(pairs, predictions),
         **{name: percent(verdict.get(name) for verdict in verdicts) for name in ("right", "wholly_right", "pointing")},
     }

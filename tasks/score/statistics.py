@@ -1,8 +1,10 @@
 """The arithmetic behind intervals and rankings."""
 
+from typing import Any
+
 import numpy as np
 
-RESAMPLES = 2000
+RESAMPLES, BINS = 2000, 10
 
 
 def bootstrap_interval(values: np.ndarray) -> list[float]:
@@ -17,3 +19,13 @@ def average_precision(scores: np.ndarray, truth: np.ndarray) -> float:
     at_least = len(scores) - np.searchsorted(np.sort(scores), scores[truth])
     true_at_least = truth.sum() - np.searchsorted(np.sort(scores[truth]), scores[truth])
     return float((true_at_least / at_least).mean())
+
+
+def reliability(probabilities: np.ndarray, outcomes: np.ndarray) -> dict[str, Any]:
+    """The expected calibration error, over bins of equal width, and those of the bins that have pairs."""
+    places = np.minimum((probabilities * BINS).astype(int), BINS - 1)
+    bins = [
+        {"pairs": int(rows.sum()), "said": float(probabilities[rows].mean()), "changed": float(outcomes[rows].mean())}
+        for rows in (places == place for place in np.unique(places))
+    ]
+    return {"error": sum(one["pairs"] * abs(one["said"] - one["changed"]) for one in bins) / len(places), "bins": bins}

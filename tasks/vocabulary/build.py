@@ -3,8 +3,6 @@
 from collections import Counter, defaultdict
 from pathlib import Path
 
-import spacy
-from spacy.tokens import Doc
 from tqdm import tqdm
 
 from r3net.artifacts.cache import Build
@@ -20,6 +18,9 @@ SKELETON_TAGS = ("NOUN", "ADJ", "VERB")
 
 def majority_tags(sentences: Counter[tuple[str, ...]], tagger: Path) -> dict[str, str]:
     """Each word's commonest tag: "after" is often taken for an adjective, but mostly not."""
+    import spacy  # slow, and a dataset without captions does without it
+    from spacy.tokens import Doc
+
     nlp = spacy.load(tagger, exclude=["parser", "senter", "ner", "lemmatizer"])
     docs = nlp.pipe((Doc(nlp.vocab, words=list(words)) for words in sentences), batch_size=128)
     votes: dict[str, Counter[str]] = defaultdict(Counter)
@@ -35,6 +36,9 @@ def build(job: Job, build: Build) -> None:
     pairs = read_pairs(job.source("ingest")).split("train")
     captions = [[tokenize(caption) for caption in pair.captions] for pair in pairs]
     sentences = Counter(words for group in captions for words in group if words)
+    if not sentences and any(pair.has_regions for pair in pairs):
+        write_vocabulary(build.out, {"pairs": len(pairs), "captions": 0, "kept_words": 0}, {}, {}, [[]] * len(pairs))
+        return
     if not sentences:
         raise R3NetError("There is nothing to learn: no training caption has a word. Write some, or raise --limit.")
     seen = Counter(word for words in sentences.elements() for word in words)

@@ -1,64 +1,90 @@
-"""A user's own pairs, listed in `pairs.csv` or `pairs.jsonl`."""
+"""A user's own pairs, listed in `pairs.csv` or `pairs.jsonl`, with captions, masks, boxes or any mix."""
 
-import unicodedata
+import re
 from pathlib import Path
 
-from r3net.artifacts.digests import digest_value
 from r3net.artifacts.errors import R3NetError, suggestion
 from r3net.artifacts.pairs import SPLITS, UNCHANGED, Pair
-from r3net.table import read_rows
+from r3net.table import COLUMNS, read_rows
+from r3net.tasks.ingest import boxes
 from r3net.tasks.ingest.annotations import checked_captions
+from r3net.tasks.ingest.splits import with_splits
 
-LAYOUT = "pairs.csv or pairs.jsonl, with the columns before, after and caption, and the images that it names"
+LAYOUT = """pairs.csv or pairs.jsonl, with the columns before, after, and caption or mask, and the images that it names
+boxes.csv or boxes.json, if there are boxes"""
 FILES = ("pairs.csv", "pairs.jsonl")
+SIDES = ("before", "after")
 SPLIT_NAMES = {"training": "train", "valid": "val", "validation": "val", "dev": "val", "testing": "test"}
-UNCHANGED_NAMES = ("unchanged", "no change", "no_change", "distractor")
+UNCHANGED_NAMES = re.compile(r"unchanged|no[ _-]?change|distractor")
 
 
-def hashed_split(before: str) -> str:
-    """8:1:1 by the before image alone, so added rows move no pair and no scene is in two splits."""
-    return (["train"] * 8 + ["val", "test"])[int(digest_value(unicodedata.normalize("NFC", before)), 16) % 10]
-
-
-def read(folder: Path) -> list[Pair]:
-    files = sorted(path for path in folder.iterdir() if path.name.lower() in FILES)
-    if not files:
-        raise FileNotFoundError(FILES[0])
+def _one_of(folder: Path, names: tuple[str, ...]) -> Path | None:
+    files = sorted(path for path in folder.iterdir() if path.name.lower() in names)
     if len(files) > 1:
         raise R3NetError(f"{folder} has both {files[0].name} and {files[1].name}. Keep one.")
+    return files[0] if files else None
 
+
+def _read_pairs(file: Path) -> list[tuple[int, Pair]]:
+    """Each with its first line."""
     first_lines: dict[tuple[str, str], int] = {}
     details: dict[tuple[str, str], dict[str, str]] = {}
     captions: dict[tuple[str, str], list[str]] = {}
-    for number, row in read_rows(files[0], required=("before", "after", "caption")):
-        place, images = f"{files[0]}, line {number}", (row["before"], row["after"])
+    for number, row in read_rows(file, SIDES, SIDES, COLUMNS):
+        place, images = f"{file}, line {number}", (row["before"], row["after"])
         split, change = row["split"].lower(), row["type"].lower()
         split = SPLIT_NAMES.get(split, split)
         if split and split not in SPLITS:
             raise R3NetError(f'{place}: "{row["split"]}" is not a split. {suggestion(split, SPLITS)}')
         first_line, known = first_lines.setdefault(images, number), details.setdefault(images, {})
-        for name, value in {
-            "split": split,
-            "id": row["id"],
-            "type": UNCHANGED if change in UNCHANGED_NAMES else change,
-        }.items():
+        values = {name: row[name] for name in ("id", "mask", "group")}
+        for name, value in (
+            values | {"split": split, "type": UNCHANGED if UNCHANGED_NAMES.fullmatch(change) else change}
+        ).items():
             if value and known.setdefault(name, value) != value:
                 raise R3NetError(
                     f'{place}: the pair from line {first_line} has the {name} "{known[name]}" and here "{value}". '
                     f"Rows with the same two images are one pair, so give them one {name}."
                 )
-        captions.setdefault(images, []).extend(checked_captions([row["caption"]], place))
+        if row["mask"]:
+            known.setdefault("place", place)
+        texts = [text for name, text in row.items() if name.startswith("caption") and text]
+        captions.setdefault(images, []).extend(checked_captions(texts, place))
 
-    unsplit = [first_lines[images] for images, known in details.items() if "split" not in known]
-    if 0 < len(unsplit) < len(details):
-        raise R3NetError(f"{files[0]}, line {unsplit[0]}: no split, though other pairs have one. Fill in all, or none.")
-    return [
-        Pair(
+    def pair(images: tuple[str, str], known: dict[str, str]) -> Pair:
+        named = (
             known.get("id", " > ".join(images)),
-            known.get("split") or hashed_split(images[0]),
+            known.get("split", ""),
             *images,
             captions[images],
             known.get("type"),
         )
-        for images, known in details.items()
-    ]
+        places = [known["place"]] if "place" in known else None
+        return Pair(*named, group=known.get("group"), mask=known.get("mask"), places=places)
+
+    return [(first_lines[images], pair(images, known)) for images, known in details.items()]
+
+
+def read(folder: Path) -> list[Pair]:
+    if not (file := _one_of(folder, FILES)):
+        raise FileNotFoundError(FILES[0])
+    listed, box_file = _read_pairs(file), _one_of(folder, boxes.FILES)
+    pairs = [pair for _, pair in listed]
+    if pairs and not box_file and not any(pair.captions or pair.mask for pair in pairs):
+        raise R3NetError(
+            f"{file} has neither captions, masks nor boxes to learn from. "
+            "Add a caption or a mask column, or a boxes.csv beside it."
+        )
+    if box_file:
+        pairs = boxes.with_boxes(box_file, pairs)
+    elif any(pair.mask for pair in pairs):  # an unchanged pair's mask goes without saying
+        pairs = [pair._replace(boxes=[]) if pair.unchanged and not pair.mask else pair for pair in pairs]
+    for (line, _), pair in zip(listed, pairs, strict=True):
+        if not pair.captions and not pair.has_regions:
+            raise R3NetError(
+                f'{file}, line {line}: "caption" is empty, and there is no mask. Give one, or remove the row.'
+            )
+    unsplit = [line for line, pair in listed if not pair.split]
+    if 0 < len(unsplit) < len(pairs):
+        raise R3NetError(f"{file}, line {unsplit[0]}: no split, though other pairs have one. Fill in all, or none.")
+    return with_splits(pairs) if unsplit else pairs

@@ -5,7 +5,7 @@ function arrange() {
   const type = byId("type").value;
   const direction = Number(byId("order").value);
   for (const card of cards) card.hidden = type !== "" && card.dataset.type !== type;
-  byId("gallery").append(...[...cards].sort((a, b) => direction * (a.dataset.cider - b.dataset.cider)));
+  byId("gallery").append(...[...cards].sort((a, b) => direction * (a.dataset.merit - b.dataset.merit)));
   document.body.classList.toggle("maps", byId("maps").checked);
 }
 

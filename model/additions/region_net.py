@@ -1,0 +1,91 @@
+"""A small U-Net that marks changes. It reads the pixels for small things, and the frozen features for their meaning."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+COARSE, FINE = 16, 4  # pixels to a cell: where the features come in, and where the heads read
+WIDTHS, FEATURE_WIDTH, FEATURE_DROPOUT = (24, 48, 64, 96), 48, 0.1
+BOX_UNIT = 16  # pixels; sizes are predicted as logarithms of this
+
+
+@dataclass(frozen=True)
+class RegionShape:
+    """What the data decides."""
+
+    channels: int
+    side: int  # the longer side of an image, as the network sees it
+    has_masks: bool
+    has_boxes: bool
+    labels: tuple[str, ...] = ()
+
+    def canvas(self, size: tuple[int, int]) -> tuple[int, int]:
+        """The width and height at which an image of `size` is seen."""
+        width, height = (max(1, round(length * self.side / max(size) / COARSE)) * COARSE for length in size)
+        return width, height
+
+
+class Marks(NamedTuple):
+    """Logits, but for the boxes. Each is (pairs, …, rows, columns), in fine cells unless it says otherwise."""
+
+    mask: Tensor  # in pixels
+    centre: Tensor  # a box's centre is near
+    box: Tensor  # (pairs, 4, …): the way to that centre in cells, then the box's width and height
+    label: Tensor  # (pairs, labels, …)
+
+
+def _layer(inputs: int, outputs: int, stride: int = 1, size: int = 3) -> nn.Sequential:
+    convolution = nn.Conv2d(inputs, outputs, size, stride, size // 2, bias=False)
+    return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
+
+
+def _both(x: Tensor) -> Tensor:
+    """(pairs, 2, channels, …) → before, after and their distance, as channels."""
+    before, after = x.unbind(1)
+    return torch.cat([before, after, (before - after).abs()], 1).contiguous(memory_format=torch.channels_last)
+
+
+def _doubled(x: Tensor) -> Tensor:
+    return F.interpolate(x, scale_factor=2, mode="bilinear")
+
+
+class RegionNet(nn.Module):
+    mean: Tensor
+    deviation: Tensor
+
+    def __init__(self, shape: RegionShape) -> None:
+        super().__init__()
+        self.shape = shape
+        half, quarter, eighth, sixteenth = WIDTHS
+        self.register_buffer("mean", torch.zeros(shape.channels))
+        self.register_buffer("deviation", torch.ones(shape.channels))
+        self.to_quarter = nn.Sequential(_layer(9, half, 2), _layer(half, quarter, 2), _layer(quarter, quarter))
+        self.to_eighth = nn.Sequential(_layer(quarter, eighth, 2), _layer(eighth, eighth))
+        self.to_sixteenth = _layer(eighth, sixteenth, 2)
+        self.project = nn.Sequential(nn.Dropout2d(FEATURE_DROPOUT), _layer(shape.channels, FEATURE_WIDTH, size=1))
+        self.compare = _layer(3 * FEATURE_WIDTH, sixteenth, size=1)
+        self.middle = nn.Sequential(_layer(sixteenth, sixteenth), _layer(sixteenth, sixteenth))
+        self.narrow = nn.ModuleList([nn.Conv2d(sixteenth, eighth, 1), nn.Conv2d(eighth, quarter, 1)])
+        self.up = nn.ModuleList([_layer(eighth, eighth), _layer(quarter, quarter)])
+        self.heads = [4, 1, 4, len(shape.labels)]
+        self.out = nn.Conv2d(quarter, sum(self.heads), 3, padding=1)
+        assert self.out.bias is not None
+        self.out.bias.data[:5] = torch.tensor([-2.0] * 4 + [-4.0])  # changes are rare
+        self.to(memory_format=torch.channels_last)
+
+    def forward(self, pixels: Tensor, features: Tensor) -> Marks:
+        """Bytes (pairs, 2, 3, height, width), and features (pairs, 2, channels, rows, columns) of the same area."""
+        quarter = self.to_quarter(_both(pixels / 127.5 - 1))
+        eighth = self.to_eighth(quarter)
+        x = self.to_sixteenth(eighth)
+        standard = (features.flatten(0, 1) - self.mean[:, None, None]).div_(self.deviation[:, None, None])
+        projected = self.project(standard.contiguous(memory_format=torch.channels_last))
+        x = x + self.compare(_both(projected.unflatten(0, (-1, 2))))
+        x = x + self.middle(x)
+        for narrow, up, skipped in zip(self.narrow, self.up, (eighth, quarter), strict=True):
+            x = up(skipped + _doubled(narrow(x)))
+        mask, centre, box, label = self.out(x).float().split(self.heads, 1)
+        return Marks(_doubled(F.pixel_shuffle(mask, 2))[:, 0], centre[:, 0], box, label)

@@ -1,0 +1,51 @@
+"""What a reader must know before trusting a run's scores, in plain words."""
+
+from statistics import median
+from typing import Any
+
+from r3net.artifacts.bundle import Bundle
+from r3net.artifacts.leaks import leaks
+from r3net.artifacts.pairs import Dataset
+
+FEW_PAIRS = 30
+OFTEN_UNFAMILIAR = 25  # percent
+
+
+def _against_baselines(scores: dict[str, Any]) -> list[str]:
+    found, checks = [], scores["diagnostics"]
+    if lead := checks["lead_interval"]:
+        baseline = "the blind baseline, which gives every pair one caption and looks at no image"
+        if sum(lead) <= 0:
+            found.append(f"The model does no better than {baseline}.")
+        elif lead[0] <= 0:
+            found.append(f"The test set is too small to tell whether the model does better than {baseline}.")
+    if regions := scores["regions"]:
+        kind, score = ("pixels", "F1") if regions["pixels"] else ("boxes", "F1_any_label")
+        if (regions[kind][score] or 0) <= (regions["differencing"][kind][score] or 0) and regions[kind][
+            score
+        ] is not None:
+            found.append("The model finds regions no better than plain pixel differencing does.")
+    return found
+
+
+def _shrinking(dataset: Dataset, bundle: Bundle) -> list[str]:
+    side = median(max(size) for size in dataset.sizes.values())
+    uses = [("captions", bundle.backbone["image_size"], "--image-size")] * bundle.vocabulary.has_words
+    uses += [
+        ("regions", part.config["side"], "--region-size") for name, part in bundle.parts.items() if name == "regions"
+    ]
+    return [
+        f"Images were shrunk by more than half for {use}, from about {side:,.0f} pixels to {seen}, "
+        f"so small changes may be lost. Training with a larger {flag} keeps more."
+        for use, seen, flag in uses
+        if side > 2 * seen
+    ]
+
+
+def warnings(dataset: Dataset, bundle: Bundle, scores: dict[str, Any]) -> list[str]:
+    found = _against_baselines(scores)
+    if (count := len(dataset.split("test"))) < FEW_PAIRS:
+        found.append(f"The test set is too small to tell much: another set of {count} would score quite differently.")
+    if (share := scores["diagnostics"]["unfamiliar"] or 0) > OFTEN_UNFAMILIAR:
+        found.append(f"{share:.0f}% of the test pairs are unlike the images that the model was trained on.")
+    return found + _shrinking(dataset, bundle) + leaks(dataset)

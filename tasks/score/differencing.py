@@ -1,0 +1,59 @@
+"""The baseline for regions: where the pixels differ, with the threshold and least area that do best on validation."""
+
+from dataclasses import replace
+from itertools import product
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from scipy import ndimage
+
+from r3net.artifacts.pairs import Dataset, Pair
+from r3net.labels import load_labelled, load_pair
+from r3net.matching import f_score, match
+from r3net.regions import Found, blobs
+
+LEVELS = (0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.6, 0.8)
+LEAST_AREAS = (2e-5, 1e-4, 3e-4, 1e-3)  # shares of the image
+BLUR, PAIRS = 1.5, 30
+MARGINS = (0, 4, 8, 12)  # pixels; people draw boxes wider than what differs
+
+
+class Differencing(NamedTuple):
+    level: float
+    least_area: float
+    margin: int
+
+    def widened(self, found: Found) -> Found:
+        grow = (-self.margin, -self.margin, self.margin, self.margin)
+        boxes = (tuple(map(int, np.add(region.box, grow))) for region in found.regions)
+        return Found([replace(region, box=box) for region, box in zip(found.regions, boxes, strict=True)], found.mask)  # type: ignore[arg-type]
+
+    def __call__(self, difference: np.ndarray) -> Found:
+        return self.widened(blobs(difference, self.level, self.least_area))
+
+
+def difference(dataset: Dataset, folder: Path, pair: Pair) -> np.ndarray:
+    """From 0 to 1: the mean over the colours, a little blurred."""
+    before, after = load_pair(dataset, folder, pair)
+    apart = np.abs(np.asarray(before.resize(after.size), np.float32) - np.asarray(after)).mean(2) / 255
+    return ndimage.gaussian_filter(apart, BLUR)
+
+
+def tune(dataset: Dataset, folder: Path, pairs: list[Pair]) -> Differencing:
+    """For F1 over pixels where there are masks, else over boxes of any label."""
+    has_masks = any(pair.mask for pair in pairs)
+    counts = {
+        Differencing(*one): np.zeros(3) for one in product(LEVELS, LEAST_AREAS, MARGINS[: 1 if has_masks else None])
+    }
+    for pair in pairs[:: -(-len(pairs) // PAIRS)]:
+        apart, truth = difference(dataset, folder, pair), load_labelled(dataset, folder, pair)
+        for level, least_area in product(LEVELS, LEAST_AREAS):
+            found = blobs(apart, level, least_area)
+            for one in (one for one in counts if one[:2] == (level, least_area)):
+                if has_masks:
+                    counts[one] += (found.mask & truth.mask).sum(), found.mask.sum(), truth.mask.sum()
+                else:
+                    partners = match([region.box for region in one.widened(found).regions], truth.boxes, by_label=False)
+                    counts[one] += len(partners) - partners.count(None), len(partners), len(truth.boxes)
+    return max(counts, key=lambda one: f_score(*counts[one]))

@@ -1,0 +1,105 @@
+"""Scores found regions against a dataset's masks and boxes."""
+
+import io
+from collections import Counter
+from contextlib import redirect_stdout
+from typing import Any
+
+import numpy as np
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
+
+from r3net.artifacts.pairs import Box
+from r3net.labels import Labelled
+from r3net.matching import LEAST_IOU, f_score, match
+from r3net.regions import Found, Region
+
+MOST_BOXES = 1000  # of a pair, for mAP
+
+
+def _rates(hits: int, found: int, true: int) -> dict[str, float | None]:
+    precision, recall = (100 * hits / total if total else None for total in (found, true))
+    return {"precision": precision, "recall": recall, "F1": f_score(hits, found, true) if found + true else None}
+
+
+def _as_coco(pairs: list[list[tuple[Box, float]]], labels: list[str | None]) -> COCO:
+    rows = [(image, box, score) for image, boxes in enumerate(pairs) for box, score in boxes if box[4] in labels]
+    annotations = [
+        {"id": number, "image_id": image, "category_id": labels.index(label), "score": score, "iscrowd": 0}
+        | {"bbox": [left, top, right - left, bottom - top], "area": (right - left) * (bottom - top)}
+        for number, (image, (left, top, right, bottom, label), score) in enumerate(rows, 1)
+    ]
+    coco, (images, categories) = COCO(), ([{"id": n} for n in range(len(items))] for items in (pairs, labels))
+    coco.dataset = {"images": images, "categories": categories, "annotations": annotations}
+    coco.createIndex()
+    return coco
+
+
+def average_precisions(found: list[list[Region]], true: list[list[Box]]) -> dict[str | None, list[float]]:
+    """By pycocotools. Label → AP × 100 at `LEAST_IOU`, and at 0.5."""
+    labels = sorted({box[4] for boxes in true for box in boxes}, key=str)
+    if not labels:
+        return {}
+    with redirect_stdout(io.StringIO()):
+        said = _as_coco([[((*one.box, one.label), one.score) for one in regions] for regions in found], labels)
+        judge = COCOeval(_as_coco([[(box, 1.0) for box in boxes] for boxes in true], labels), said, "bbox")
+        judge.params.iouThrs, judge.params.maxDets = np.array([LEAST_IOU, 0.5]), [MOST_BOXES]
+        judge.params.areaRng, judge.params.areaRngLbl = [[0, np.inf]], ["all"]
+        judge.evaluate()
+        judge.accumulate()
+    return dict(zip(labels, (100 * judge.eval["precision"][..., 0, 0].mean(1).T).tolist(), strict=True))
+
+
+class RegionScores:
+    """Takes one pair at a time, so that no masks pile up."""
+
+    def __init__(self) -> None:
+        self.pixels = np.zeros(3, int)  # hits, found and true, over the pairs whose pixels are known
+        self.has_masks = False
+        self.found: list[list[Region]] = []
+        self.true: list[list[Box]] = []
+
+    def add(self, found: Found, truth: Labelled, has_mask: bool) -> None:
+        self.has_masks |= has_mask
+        if has_mask or not truth.boxes:
+            self.pixels += (found.mask & truth.mask).sum(), found.mask.sum(), truth.mask.sum()
+        self.found.append(found.regions)
+        self.true.append(truth.boxes)
+
+    def partners(self, by_label: bool = True) -> list[list[int | None]]:
+        found = ([(*region.box, region.label) for region in regions] for regions in self.found)
+        return [match(boxes, true, by_label) for boxes, true in zip(found, self.true, strict=True)]
+
+    def _boxes(self) -> dict[str, Any]:
+        partners = self.partners()
+        hits = Counter(true[n][4] for row, true in zip(partners, self.true, strict=True) for n in row if n is not None)
+        true = Counter(box[4] for boxes in self.true for box in boxes)
+        found = Counter(region.label for regions in self.found for region in regions)
+        # Where some true boxes have no label, the model's labels can't count against it.
+        plain = None in true
+        precisions = average_precisions(
+            [
+                [Region(one.box, None, one.score, one.area) if plain else one for one in regions]
+                for regions in self.found
+            ],
+            [[(*box[:4], None) if plain else box for box in boxes] for boxes in self.true],
+        )
+        means = np.mean(list(precisions.values()), 0).tolist() if precisions else [None, None]
+        placed = sum(partner is not None for row in self.partners(by_label=False) for partner in row)
+        by_label = {
+            label: _rates(hits[label], found[label], true[label])
+            | {"true": true[label], "AP": precisions.get(label, [None])[0]}
+            for label in sorted(filter(None, true))
+        }
+        counts = {"found": hits.total(), "missed": true.total() - hits.total(), "false": found.total() - hits.total()}
+        return (
+            _rates(hits.total(), found.total(), true.total())
+            | {"F1_any_label": _rates(placed, found.total(), true.total())["F1"], "mAP": means[0], "mAP50": means[1]}
+            | counts
+            | {"by_label": by_label}
+        )
+
+    def scores(self) -> dict[str, Any]:
+        hits, found, true = self.pixels.tolist()
+        pixels = _rates(hits, found, true) | {"IoU": 100 * hits / (found + true - hits) if found + true else None}
+        return {"pairs": len(self.true), "pixels": pixels if self.has_masks else None, "boxes": self._boxes()}
