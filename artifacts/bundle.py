@@ -34,6 +34,7 @@ class Bundle:
     weights: bytes  # no tensors, if it was trained without captions
     parts: dict[str, Part] = field(default_factory=dict)
     no_change: tuple[str, ...] = ()  # the training captions that say so, the most typical first
+    side: int | None = None  # the usual longer side of the training images, in pixels
 
 
 def bundle_files(folder: Path) -> list[Path]:
@@ -55,7 +56,7 @@ def write_bundle(folder: Path, bundle: Bundle) -> None:
         "backbone": bundle.backbone,
         "max_words": bundle.max_words,
     }
-    config["no_change"] = bundle.no_change
+    config |= {"no_change": bundle.no_change, "side": bundle.side}
     config["parts"] = {
         name: part.config | {"sha256": digest_bytes(part.tensors)} for name, part in bundle.parts.items()
     }
@@ -74,8 +75,8 @@ def read_bundle(folder: Path) -> Bundle:
         listed = {name: config["parts"][name] for name in PARTS if name in config.get("parts", {})}
         parts = {name: Part(about, _part_file(folder, name).read_bytes()) for name, about in listed.items()}
         sound &= all(digest_bytes(part.tensors) == part.config.pop("sha256") for part in parts.values())
-        no_change = tuple(config.get("no_change", ()))
-        bundle = Bundle(config["model"], config["backbone"], config["max_words"], vocabulary, weights, parts, no_change)
+        later = (parts, tuple(config.get("no_change", ())), config.get("side"))
+        bundle = Bundle(config["model"], config["backbone"], config["max_words"], vocabulary, weights, *later)
     except (KeyError, TypeError, FileNotFoundError):
         sound = False
     if not sound:

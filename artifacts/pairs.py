@@ -10,6 +10,7 @@ from r3net.artifacts.files import read_versioned, write_json
 
 FORMAT = 2  # 1 had no masks, boxes, groups or sizes
 FILE = "pairs.json"
+PREPARED = ".prepared"  # the folder beside it, with the pictures made from rasters and tiles
 SPLITS = ("train", "val", "test")
 UNCHANGED = "none"
 
@@ -45,6 +46,7 @@ class Dataset:
     images: dict[str, str]  # path → digest of the file; for an evaluation, of the test pairs alone
     masks: dict[str, str] = field(default_factory=dict)  # likewise
     sizes: dict[str, list[int]] = field(default_factory=dict)  # an image's digest → its upright width and height
+    sidecars: dict[str, str] = field(default_factory=dict)  # the digests of rasters' other files; not stored
 
     def split(self, name: str) -> list[Pair]:
         return [pair for pair in self.pairs if pair.split == name]
@@ -60,6 +62,7 @@ class Dataset:
     def digests(self) -> dict[str, str]:
         """One digest for each part that some stage reads alone, such as "val captions"."""
         digests = {"paths": digest_value([(pair.before, pair.after, pair.mask, pair.group) for pair in self.pairs])}
+        digests |= {"sidecars": digest_value(self.sidecars)} if self.sidecars else {}
         for name in SPLITS:
             pairs = self.split(name)
             parts = {
@@ -82,5 +85,14 @@ def write_pairs(folder: Path, dataset: Dataset) -> None:
 
 def read_pairs(folder: Path) -> Dataset:
     content = read_versioned(folder / FILE, FORMAT)
-    pairs = [Pair(**pair) for pair in content["pairs"]]
-    return Dataset(pairs, content["images"], content.get("masks", {}), content.get("sizes", {}))
+    pairs, images, masks = [Pair(**pair) for pair in content["pairs"]], content["images"], content.get("masks", {})
+    if (folder / PREPARED).exists():  # these paths become absolute, so they hold whatever folder they are joined to
+
+        def placed(path: str) -> str:
+            return str(folder.absolute() / path) if path.startswith(f"{PREPARED}/") else path
+
+        pairs = [
+            p._replace(before=placed(p.before), after=placed(p.after), mask=p.mask and placed(p.mask)) for p in pairs
+        ]
+        images, masks = ({placed(path): digest for path, digest in files.items()} for files in (images, masks))
+    return Dataset(pairs, images, masks, content.get("sizes", {}))

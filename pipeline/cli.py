@@ -10,7 +10,7 @@ from typing import NoReturn
 
 from pipeline.flags import check_known, dashed
 from pipeline.options import FLAGS
-from pipeline.tables import never_fail_to_print
+from pipeline.tables import never_fail_to_print, show_warnings
 from r3net.artifacts.errors import R3NetError, describe, suggestion
 
 
@@ -34,6 +34,8 @@ def _add_model_flags(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--device", default="auto", help=FLAGS["device"].help)
     parser.add_argument("--beam-size", type=int, help=f"{FLAGS['beam_size'].help} Default: that of the model's run.")
+    for name in ("tile", "bands"):
+        parser.add_argument(dashed(name), type=FLAGS[name].parse, help=FLAGS[name].help)
 
 
 def build_parser() -> tuple[Parser, dict[str, Parser]]:
@@ -59,7 +61,10 @@ def build_parser() -> tuple[Parser, dict[str, Parser]]:
     caption.add_argument(
         "--figure", type=Path, help="Draw both images, with the regions outlined, into this image file."
     )
-    caption.add_argument("--mask", type=Path, help="Write a mask of the after image's size, 255 where it changed.")
+    caption.add_argument(
+        "--mask", type=Path, help="Write a mask, 255 where it changed: .png, or .tif with the georeference."
+    )
+    caption.add_argument("--geojson", type=Path, help="Write the regions of a GeoTIFF as polygons on the map.")
     caption.add_argument("--figures", type=Path, help="With --pairs: a folder for each pair's figure.")
     caption.add_argument("--masks", type=Path, help="With --pairs: a folder for each pair's mask.")
     _add_model_flags(caption)
@@ -110,6 +115,7 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     never_fail_to_print()
+    show_warnings()
     try:
         parsed = parse(sys.argv[1:] if arguments is None else arguments)
         importlib.import_module(f"pipeline.commands.{parsed.command}").run(parsed)

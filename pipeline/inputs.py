@@ -9,7 +9,7 @@ from pipeline.options import Options
 from r3net.artifacts import bundle
 from r3net.artifacts.digests import FileDigests, digest_value
 from r3net.artifacts.errors import R3NetError
-from r3net.artifacts.pairs import Dataset
+from r3net.artifacts.pairs import PREPARED, Dataset, read_pairs
 from r3net.backbones.hub import downloaded_weights, fetch_weights, find_blueprint
 from r3net.model.backbones.catalogue import NAMED
 from r3net.model_folder import backbone_weights
@@ -32,6 +32,11 @@ class Inputs:
     def dataset(self) -> Dataset | None:
         options = self.options
         return scan(options.data, options.data_dir, self.digests) if options.data_dir.exists() else None
+
+    def take_prepared(self, ingested: Path) -> None:
+        """Where ingest made pictures from rasters or tiles, those are what the later stages read."""
+        if (ingested / PREPARED).exists():
+            self.dataset = read_pairs(ingested)
 
     def data(self, *parts: str) -> dict[str, Any]:
         return {part: self.dataset.digests[part] if self.dataset else Absent("data") for part in parts}

@@ -13,7 +13,7 @@ from luigi.task_register import Register
 from luigi.worker import TaskProcess
 
 from pipeline.flags import check_known, dashed
-from pipeline.tables import never_fail_to_print
+from pipeline.tables import never_fail_to_print, show_warnings
 from r3net.artifacts.errors import R3NetError, describe
 from r3net.processes import exit_with_parent
 
@@ -47,6 +47,7 @@ def worker_context(process: TaskProcess) -> Iterator[None]:
     """Luigi enters this around each task. With several workers, that is in a new process."""
     if process.use_multiprocessing:
         exit_with_parent()
+        show_warnings()
         logger = logging.getLogger("luigi-interface")
         logger.addFilter(_shorten)
         logging.basicConfig(format="%(levelname)s: %(message)s")
@@ -90,6 +91,7 @@ def adopt_command_line(arguments: list[str]) -> None:
     if not goal:
         return
     never_fail_to_print()
+    show_warnings()
     logging.getLogger("luigi-interface").addFilter(_shorten)
     flags = [argument.partition("=")[0] for argument in arguments if argument.startswith("--")]
     _check_flags(goal, flags)

@@ -27,6 +27,8 @@ class Plan:
         reads = StageReads(self.inputs, self.cache, self.steps)
         for stage in stages_up_to(goal, options):
             self.steps[stage] = self._step(stage, getattr(reads, stage)())
+            if stage == "ingest" and (entry := self.steps[stage].entry):
+                self.inputs.take_prepared(entry.path)
 
     def _needs(self, stage: str) -> list[str]:
         return [name for name in STAGES[stage].needs if name in self.steps]

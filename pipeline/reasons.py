@@ -6,7 +6,7 @@ from pipeline.dag import STAGES
 from pipeline.plan import Plan
 from r3net.artifacts.cache import BUILD_SUFFIX
 from r3net.artifacts.errors import R3NetError
-from r3net.artifacts.pairs import read_pairs
+from r3net.artifacts.pairs import PREPARED, read_pairs
 from r3net.artifacts.runs import read_provenance, setting
 from r3net.tasks.ingest.scan import UNREADABLE
 
@@ -35,7 +35,7 @@ def _last_manifest(plan: Plan, stage: str) -> Manifest | None:
 def _image_changes(plan: Plan) -> list[str]:
     last = _last_manifest(plan, "ingest")
     entry = last and plan.cache.verified(plan.cache.root / "ingest" / last["key"])
-    if not entry or not plan.inputs.dataset:
+    if not entry or not plan.inputs.dataset or (entry.path / PREPARED).exists():
         return []
     old, new = read_pairs(entry.path).images, plan.inputs.dataset.images
     counts = {

@@ -1,6 +1,7 @@
-"""Tables for a terminal."""
+"""Text for a terminal."""
 
 import io
+import logging
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -12,6 +13,23 @@ def never_fail_to_print() -> None:
     """A terminal that lacks a character gets its escape."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+
+
+class _EachOnce(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__()
+        self.shown: set[str] = set()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if (message := record.getMessage()) not in self.shown:
+            self.shown.add(message)
+            print(f"WARNING: {printable(message)}", file=sys.stderr)
+
+
+def show_warnings() -> None:
+    """The library's, each once, though a list of pairs may cause one a thousand times."""
+    logger = logging.getLogger("r3net")
+    logger.handlers, logger.propagate = [_EachOnce()], False
 
 
 def printable(text: str) -> str:

@@ -1,5 +1,6 @@
 """What a model says of one pair."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -7,8 +8,16 @@ import numpy as np
 from PIL import Image
 
 from r3net.figure import outlined, side_by_side, under_attention
-from r3net.images import ImageSource, load_image
+from r3net.images import ImageSource
 from r3net.regions import Region
+from r3net.scenes.scene import Scene
+
+PREVIEW_SIDE = 1280
+
+
+def _previews(before: ImageSource, after: ImageSource, bands: Sequence[int]) -> list[Image.Image]:
+    with Scene(before, after, bands) as scene:
+        return list(scene.preview(PREVIEW_SIDE)[:2])
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,11 +43,11 @@ class Caption:
         regions = [region.as_json() for region in self.regions]
         return {"change_probability": probability, "unfamiliar": self.unfamiliar, "regions": regions}
 
-    def overlays(self, before: ImageSource, after: ImageSource) -> list[Image.Image]:
+    def overlays(self, before: ImageSource, after: ImageSource, bands: Sequence[int] = ()) -> list[Image.Image]:
         """The two images under their attention maps."""
         attention = np.stack([self.attention_before, self.attention_after])
-        return under_attention([load_image(before), load_image(after)], attention)
+        return under_attention(_previews(before, after, bands), attention)
 
-    def figure(self, before: ImageSource, after: ImageSource) -> Image.Image:
+    def figure(self, before: ImageSource, after: ImageSource, bands: Sequence[int] = ()) -> Image.Image:
         """The two images side by side, with each region's outline and label."""
-        return side_by_side(*(outlined(load_image(image), self.regions, self.mask) for image in (before, after)))
+        return side_by_side(*(outlined(image, self.regions, self.mask) for image in _previews(before, after, bands)))

@@ -40,12 +40,17 @@ class Describer:
         self.familiarity = load_part(bundle, "familiarity", Familiarity)
         network = self.observe.network
         self.skeleton_words = bundle.vocabulary.skeleton if network and network.settings.has_skeleton else []
-        self.consensus = None
+        self.no_change, self.consensus = next(iter(bundle.no_change), DEFAULT_CAPTION), None
         if network and decoding.consensus:
             if not (phrases := load_part(bundle, "phrases", Phrases)):
                 raise R3NetError("This model is too old for --consensus. Leave that out, or train it again.")
             banned = set(map(tuple, self.observe.no_change))
             self.consensus = ConsensusSearch(network.decode, phrases, self.steps, decoding.beam_size, banned)
+
+    def of_identical(self, size: tuple[int, int]) -> Caption:
+        """What it says of two equal images, without looking at them."""
+        attention, probability = np.zeros(self.observe.grid, np.float32), 0.0 if self.calibration else None
+        return Caption(self.no_change, {}, attention, attention, probability, None, *nothing(size))
 
     def _write(self, seen: Observation, rows: list[int]) -> dict[int, tuple[str, np.ndarray]]:
         if not (rows and seen.change and self.observe.network):
@@ -60,13 +65,17 @@ class Describer:
         texts = (" ".join(self.bundle.vocabulary.words[token] for token in row) for row in words_of(tokens))
         return dict(zip(rows, zip(texts, beta.half().cpu().numpy(), strict=True), strict=True))
 
-    def _regions(self, seen: Observation, row: int, size: tuple[int, int], is_certain: bool) -> Found:
+    def _regions(
+        self, seen: Observation, row: int, size: tuple[int, int], valid: np.ndarray | None, is_certain: bool
+    ) -> Found:
         if network := self.observe.region_net:
-            return find_regions(seen.maps[row], size, network.shape.labels, self.observe.thresholds, is_certain)
-        return from_attention(seen.attention[row, 1].view(self.observe.grid).numpy(), size)
+            return find_regions(seen.maps[row], size, network.shape.labels, self.observe.thresholds, is_certain, valid)
+        return from_attention(seen.attention[row, 1].view(self.observe.grid).numpy(), size, valid)
 
-    def __call__(self, seen: Observation, sizes: Sequence[tuple[int, int]]) -> Iterator[Described]:
-        """`sizes` are the after images'."""
+    def __call__(
+        self, seen: Observation, sizes: Sequence[tuple[int, int]], valid: Sequence[np.ndarray | None] = ()
+    ) -> Iterator[Described]:
+        """`sizes` are the after images', and `valid` says where each pair has data, unless all over."""
         unknown: list = [None] * len(sizes)
         probabilities = (
             (self.calibration(self.observe.evidence(seen)) * ~seen.identical).tolist() if self.calibration else unknown
@@ -84,10 +93,14 @@ class Describer:
             text, beta = written.get(row, ("", np.zeros((self.steps, 3), np.float16)))
             denies = text in self.bundle.no_change or says_no_change(text)
             changed = may_differ[row] and not denies
-            found = self._regions(seen, row, size, bool(text or trusts_probability)) if changed else nothing(size)
+            found = (
+                self._regions(seen, row, size, (valid or unknown)[row], bool(text or trusts_probability))
+                if changed
+                else nothing(size)
+            )
             changed = changed and bool(found.regions or text)
             if not changed and not denies:
-                text = next(iter(self.bundle.no_change), DEFAULT_CAPTION)
+                text = self.no_change
             elif not text and (self.consensus or not seen.change):
                 text = compose(found.regions, size)
             skeleton = dict(sorted(zip(self.skeleton_words, skeletons[row], strict=True), key=lambda word: -word[1]))

@@ -33,7 +33,11 @@ def outlined(image: Image.Image, regions: Sequence[Region], mask: np.ndarray, si
     image = image.resize(_fitted(image, side))
     if not regions:
         return image
-    inside = resized(mask, image.size) > 0.25
+    step = max(1, max(mask.shape) // side)
+    coarse = mask
+    for axis in (0, 1):  # a scene's mask is too large to resample whole, and its small regions must stay in sight
+        coarse = np.logical_or.reduceat(coarse, np.arange(0, mask.shape[axis], step), axis)
+    inside = resized(coarse, image.size) > 0.25
     pixels = np.array(image)
     pixels[ndimage.binary_dilation(inside, iterations=3) & ~inside] = 0
     pixels[ndimage.binary_dilation(inside, iterations=2) & ~inside] = OUTLINE

@@ -10,6 +10,7 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 
 from r3net.artifacts.digests import digest_bytes
 from r3net.artifacts.errors import R3NetError
+from r3net.stretch import Stretch
 
 ImageSource = str | Path | Image.Image
 
@@ -19,20 +20,14 @@ TURNS = dict(
         ["FLIP_LEFT_RIGHT", "ROTATE_180", "FLIP_TOP_BOTTOM", "TRANSPOSE", "ROTATE_270", "TRANSVERSE", "ROTATE_90"], 2
     )
 )
-HEADROOM = 2  # a glint may be brighter than white
 MAX_PIXELS = 64_000_000
-TOO_LARGE = f"over the limit of {MAX_PIXELS // 10**6} million pixels; scale it down"
+TOO_LARGE = f"over the limit of {MAX_PIXELS // 10**6} million pixels; scale it down, or save it as a TIFF"
 
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # our limit is lower
 
 
-def _deep_grey_to_bytes(image: Image.Image) -> Image.Image:
-    """Pillow's own conversion clips at 255. Wide modes have no fixed white, so take the least usual one that fits."""
-    values = np.nan_to_num(np.asarray(image, np.float32))
-    whites = {"F": (1, 255, 65535), "I": (255, 65535)}.get(image.mode, (65535,))
-    peak = float(values.max())
-    white = next((white for white in whites if peak <= HEADROOM * white), peak)
-    return Image.fromarray((values * (255 / white)).clip(0, 255).round().astype(np.uint8))
+def is_deep(image: Image.Image) -> bool:
+    return image.mode.startswith(("I", "F"))
 
 
 def _upright(image: Image.Image) -> Image.Image:
@@ -47,8 +42,9 @@ def _upright(image: Image.Image) -> Image.Image:
 
 def _as_rgb(image: Image.Image) -> Image.Image:
     image = _upright(image)
-    if image.mode.startswith(("I", "F")):
-        image = _deep_grey_to_bytes(image)
+    if is_deep(image):
+        values = np.asarray(image, np.float32)  # Pillow's own conversion clips at 255
+        image = Image.fromarray(Stretch.of(values)(values))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     image = image if image.mode == "RGB" else image.convert("RGB")
@@ -96,6 +92,11 @@ def _load(source: ImageSource, digest: str | None, convert: Callable[[Image.Imag
 
 def load_image(source: ImageSource, digest: str | None = None) -> Image.Image:
     return _load(source, digest, _as_rgb)
+
+
+def load_picture(source: ImageSource) -> Image.Image:
+    """As `load_image`, but deep grey stays floats, for a pair to stretch together."""
+    return _load(source, None, lambda image: _upright(image).convert("F") if is_deep(image) else _as_rgb(image))
 
 
 def load_mask(source: ImageSource, digest: str | None = None) -> np.ndarray:

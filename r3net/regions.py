@@ -1,7 +1,7 @@
 """From a model's maps to a list of changes, and a mask, in the after image's pixels."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -23,9 +23,12 @@ class Region:
     score: float
     area: int
     """In pixels."""
+    caption: str | None = None
+    """In a scene that was cut into tiles, its tile's caption."""
 
     def as_json(self) -> dict[str, Any]:
-        return {"box": list(self.box), "label": self.label, "score": round(self.score, 4), "area": self.area}
+        keys = {"box": list(self.box), "label": self.label, "score": round(self.score, 4), "area": self.area}
+        return keys if self.caption is None else keys | {"caption": self.caption}
 
 
 class Found(NamedTuple):
@@ -97,15 +100,33 @@ def _boxed(maps: "RegionMaps", size: tuple[int, int], labels: Sequence[str], lim
     return Found(regions, mask)
 
 
+def within(found: Found, valid: np.ndarray) -> Found:
+    """Boxes, cut back to where both images have data."""
+    mask, regions = found.mask & valid, []
+    for region in found.regions:
+        rows, columns = np.nonzero(mask[window(region.box)])
+        if len(rows):
+            left, top = region.box[:2]
+            box = (left + columns.min(), top + rows.min(), left + columns.max() + 1, top + rows.max() + 1)
+            regions.append(replace(region, box=(int(box[0]), int(box[1]), int(box[2]), int(box[3])), area=len(rows)))
+    return Found(regions, mask)
+
+
 def find_regions(
-    maps: "RegionMaps", size: tuple[int, int], labels: Sequence[str], limits: Thresholds, at_least_one: bool = False
+    maps: "RegionMaps",
+    size: tuple[int, int],
+    labels: Sequence[str],
+    limits: Thresholds,
+    at_least_one: bool = False,
+    valid: np.ndarray | None = None,
 ) -> Found:
     if maps.boxes:
-        return _boxed(maps, size, labels, limits, int(at_least_one))
+        found = _boxed(maps, size, labels, limits, int(at_least_one))
+        return found if valid is None else within(found, valid)
     assert maps.mask is not None
-    strength = resized(maps.mask.numpy(), size)
+    strength = resized(maps.mask.numpy(), size) * (1 if valid is None else valid)
     found = blobs(strength, limits.mask, limits.least_area)
-    if at_least_one and not found.regions:
+    if at_least_one and not found.regions and strength.any():
         return strongest(strength)
     return found
 
@@ -115,7 +136,7 @@ def strongest(strength: np.ndarray) -> Found:
     return blobs(np.where(numbers == numbers.flat[strength.argmax()], strength, -1), -1)
 
 
-def from_attention(attention: np.ndarray, size: tuple[int, int]) -> Found:
+def from_attention(attention: np.ndarray, size: tuple[int, int], valid: np.ndarray | None = None) -> Found:
     """The best that captions alone can teach: where the attention (rows, columns) is above half of its peak."""
-    strength = resized(attention, size)
+    strength = resized(attention, size) * (1 if valid is None else valid)
     return blobs(strength, float(strength.max()) / 2)

@@ -14,6 +14,7 @@ import luigi
 import numpy as np
 import psutil
 import pytest
+import rasterio
 from PIL import Image
 
 import pipeline.ablation  # noqa: F401 (registers the goals)
@@ -24,6 +25,7 @@ BIN = Path(sys.executable).parent
 PACKAGES = ("pipeline", "r3net", "tasks", "model", "artifacts")
 RESULTS = ("captions.json", "references.json", "scores.json", "model/model.safetensors", "report.html")
 COLOURS = {"red": (220, 30, 30), "green": (30, 200, 30), "blue": (30, 30, 220), "yellow": (230, 230, 30)}
+GRID = rasterio.Affine(0.5, 0, 500_000, 0, -0.5, 6_650_000)  # at 60° north
 QUICK = {"preset": "smoke", "image_size": 32, "steps": 4, "max_words": 6, "device": "cpu", "precision": "fp32"}
 
 needs_java = pytest.mark.skipif(not shutil.which("java"), reason="Java is not installed")
@@ -123,6 +125,15 @@ def scattered(folder, *labels, train=8, val=4, test=4):
         lines = [",".join(map(str, (name, *box))) for name, box in boxes.items() if box]
         (folder / "boxes.csv").write_text("\n".join(["id,left,top,right,bottom,label", *lines, ""]))
     return boxes
+
+
+def write_raster(path, values, **options):
+    """(bands, height, width), as GDAL writes them by default."""
+    options = {"driver": "GTiff", "crs": "EPSG:32633", "transform": GRID} | options
+    count, height, width = values.shape
+    with rasterio.open(path, "w", width=width, height=height, count=count, dtype=values.dtype, **options) as file:
+        file.write(values)
+    return path
 
 
 def sides(project, name):

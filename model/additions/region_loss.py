@@ -51,6 +51,8 @@ def _box_loss(marks: Marks, targets: Tensor) -> Tensor:
     bump, label = targets[:, 0], targets[:, 5].long()
     focus = (marks.centre.sigmoid() - bump).square()  # the easy background counts for nothing (Li et al., 2020)
     loss = CENTRE_WEIGHT * (F.binary_cross_entropy_with_logits(marks.centre, bump, reduction="none") * focus).sum()
+    is_clear = ((bump > 0.5) | (bump < 0.1)).float()  # a box's rim is neither in nor out
+    loss = loss + F.binary_cross_entropy_with_logits(marks.present, (bump > 0.5).float(), is_clear, reduction="sum")
     near = bump * (bump > 0.2)
     loss = loss + BOX_WEIGHT * ((marks.box - targets[:, 1:5]).abs().sum(1) * near).sum()
     if marks.label.shape[1]:

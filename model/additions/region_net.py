@@ -32,7 +32,8 @@ class Marks(NamedTuple):
     """Logits, but for the boxes. Each is (pairs, …, rows, columns), in fine cells unless it says otherwise."""
 
     mask: Tensor  # in pixels
-    centre: Tensor  # a box's centre is near
+    centre: Tensor  # how near a box's centre is
+    present: Tensor  # whether there is a box at all, however unsure its centre
     box: Tensor  # (pairs, 4, …): the way to that centre in cells, then the box's width and height
     label: Tensor  # (pairs, labels, …)
 
@@ -70,10 +71,10 @@ class RegionNet(nn.Module):
         self.middle = nn.Sequential(_layer(sixteenth, sixteenth), _layer(sixteenth, sixteenth))
         self.narrow = nn.ModuleList([nn.Conv2d(sixteenth, eighth, 1), nn.Conv2d(eighth, quarter, 1)])
         self.up = nn.ModuleList([_layer(eighth, eighth), _layer(quarter, quarter)])
-        self.heads = [4, 1, 4, len(shape.labels)]
+        self.heads = [4, 1, 1, 4, len(shape.labels)]
         self.out = nn.Conv2d(quarter, sum(self.heads), 3, padding=1)
         assert self.out.bias is not None
-        self.out.bias.data[:5] = torch.tensor([-2.0] * 4 + [-4.0])  # changes are rare
+        self.out.bias.data[:6] = torch.tensor([-2.0] * 4 + [-4.0] * 2)  # changes are rare
         self.to(memory_format=torch.channels_last)
 
     def forward(self, pixels: Tensor, features: Tensor) -> Marks:
@@ -87,5 +88,5 @@ class RegionNet(nn.Module):
         x = x + self.middle(x)
         for narrow, up, skipped in zip(self.narrow, self.up, (eighth, quarter), strict=True):
             x = up(skipped + _doubled(narrow(x)))
-        mask, centre, box, label = self.out(x).float().split(self.heads, 1)
-        return Marks(_doubled(F.pixel_shuffle(mask, 2))[:, 0], centre[:, 0], box, label)
+        mask, centre, present, box, label = self.out(x).float().split(self.heads, 1)
+        return Marks(_doubled(F.pixel_shuffle(mask, 2))[:, 0], centre[:, 0], present[:, 0], box, label)

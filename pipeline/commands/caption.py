@@ -1,6 +1,7 @@
 import json
 import sys
 from argparse import Namespace
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -8,21 +9,26 @@ from PIL import Image
 
 from pipeline.tables import printable
 from r3net.artifacts.errors import R3NetError
-from r3net.images import load_image
+from r3net.artifacts.files import write_json
+from r3net.scenes.scene import Scene
 
 if TYPE_CHECKING:
     from r3net import Caption, Captioner
+    from r3net.scenes.raster import Raster
 
 UNFAMILIAR = "unlike those that the model was trained on, so what it says of them may be nonsense."
-ENDINGS = {"figure": (".png", ".jpg", ".jpeg", ".webp", ".pdf"), "mask": (".png", ".tif", ".tiff")}
+ENDINGS = {
+    "figure": (".png", ".jpg", ".jpeg", ".webp", ".pdf"),
+    "mask": (".png", ".tif", ".tiff"),
+    "geojson": (".geojson", ".json"),
+}
 
 
 def load_captioner(arguments: Namespace) -> "Captioner":
     from r3net import Captioner  # after the quick checks, since torch is slow to import
 
-    return Captioner.load(
-        arguments.model, device=arguments.device, weights=arguments.weights, beam_size=arguments.beam_size
-    )
+    names = ("device", "weights", "beam_size", "tile", "bands")
+    return Captioner.load(arguments.model, **{name: getattr(arguments, name) for name in names})
 
 
 def results(caption: "Caption", in_full: bool) -> dict[str, Any]:
@@ -34,16 +40,21 @@ def results(caption: "Caption", in_full: bool) -> dict[str, Any]:
     return line
 
 
-def save(image: Image.Image, path: Path) -> None:
+def save(write: Callable[[Path], object], path: Path) -> None:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        image.save(path)
+        write(path)
     except OSError as error:
         raise R3NetError(f"{path} could not be written ({error.strerror or error}). Choose another place.") from None
 
 
-def mask_image(caption: "Caption") -> Image.Image:
-    return Image.fromarray(caption.mask).convert("L")
+def write_mask(path: Path, caption: "Caption", place: "Raster | None" = None) -> None:
+    if path.suffix.lower() == ".png":
+        Image.fromarray(caption.mask).convert("L").save(path)
+    else:
+        from r3net.scenes import maps
+
+        maps.write_mask(path, caption.mask, place)
 
 
 def _caption_pair(arguments: Namespace) -> None:
@@ -52,21 +63,33 @@ def _caption_pair(arguments: Namespace) -> None:
             raise R3NetError(f"--{flag} {path} must end in one of {', '.join(endings)}.")
         if path and path.resolve() in (Path(arguments.before).resolve(), Path(arguments.after).resolve()):
             raise R3NetError(f"--{flag} {path} would replace one of the two images. Choose another name.")
-    before, after = load_image(arguments.before), load_image(arguments.after)
-    caption = load_captioner(arguments).caption(before, after)
+    before, after = arguments.before, arguments.after
+    with Scene(before, after, arguments.bands or [1]) as scene:  # what is wrong with the files shows before torch loads
+        place = scene.map
+    if arguments.geojson:
+        from r3net.scenes.maps import check_placed
+
+        check_placed(place, after)
+    captioner = load_captioner(arguments)
+    caption = captioner.caption(before, after)
     line = {"before": arguments.before, "after": arguments.after, **results(caption, in_full=True)}
     print(json.dumps(line, ensure_ascii=False) if arguments.json else printable(caption.text))
     if caption.unfamiliar:
         print(f"WARNING: These images are {UNFAMILIAR}", file=sys.stderr)
     if arguments.mask:
-        save(mask_image(caption), arguments.mask)
+        save(lambda path: write_mask(path, caption, place), arguments.mask)
+    if arguments.geojson:
+        from r3net.scenes.maps import as_geojson
+
+        polygons = as_geojson(caption.regions, caption.mask, check_placed(place, after))
+        save(lambda path: write_json(path, polygons, indent=None), arguments.geojson)
     if arguments.figure:
-        save(caption.figure(before, after), arguments.figure)
+        save(caption.figure(before, after, captioner.scenes.bands).save, arguments.figure)
 
 
 def run(arguments: Namespace) -> None:
     if arguments.pairs:
-        if arguments.before or arguments.figure or arguments.mask:
+        if arguments.before or arguments.figure or arguments.mask or arguments.geojson:
             raise R3NetError("--pairs takes the place of BEFORE and AFTER, and writes with --masks and --figures.")
         from pipeline.commands.caption_list import caption_list
 

@@ -6,10 +6,13 @@ import sys
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from pipeline.commands.caption import UNFAMILIAR, load_captioner, mask_image, results, save
+from tqdm import tqdm
+
+from pipeline.commands.caption import UNFAMILIAR, load_captioner, results, save, write_mask
 from pipeline.tables import printable
 from r3net.artifacts.errors import R3NetError, listing
 from r3net.prefetch import batched, prefetched
@@ -37,9 +40,10 @@ def _results(rows: list[Row], arguments: Namespace, inputs: set[Path]) -> Iterat
         if clash := next((name for name in names if (folder / name).resolve() in inputs), None):
             raise R3NetError(f"{folder / clash} is named in the list, and would be replaced. Choose another folder.")
     captioner = load_captioner(arguments)
+    from r3net.predictor import Prepared  # with torch, after the quick checks
 
-    def paths(row: Row) -> list[Path]:
-        return [arguments.pairs.parent / row[side] for side in SIDES]
+    def paths(row: Row) -> tuple[Path, Path]:
+        return arguments.pairs.parent / row["before"], arguments.pairs.parent / row["after"]
 
     def prepare(row: Row) -> Any:
         try:
@@ -47,18 +51,24 @@ def _results(rows: list[Row], arguments: Namespace, inputs: set[Path]) -> Iterat
         except R3NetError as error:
             return error
 
-    for batch in batched(zip(rows, names, prefetched(prepare, rows, BATCH, 1), strict=True), BATCH):
-        captions = captioner.caption_prepared([pair for *_, pair in batch if not isinstance(pair, R3NetError)])
+    hidden = sys.stdout.isatty() or None  # there, the lines themselves show the progress
+    loaded = tqdm(prefetched(prepare, rows, BATCH, 1), "caption", len(rows), unit="pair", delay=2, disable=hidden)
+    for batch in batched(zip(rows, names, loaded, strict=True), BATCH):
+        small = captioner.caption_prepared([pair for *_, pair in batch if isinstance(pair, Prepared)])
         for row, name, pair in batch:
-            if isinstance(pair, R3NetError):
-                yield {"error": str(pair)}
+            try:  # a large scene's damage shows only once that part is read
+                if isinstance(pair, R3NetError):
+                    raise pair
+                caption = next(small if isinstance(pair, Prepared) else captioner.caption_prepared([pair]))
+            except R3NetError as error:
+                yield {"error": str(error)}
                 continue
-            line = results(caption := next(captions), arguments.json)
+            line = results(caption, arguments.json)
             if arguments.masks:
-                save(mask_image(caption), arguments.masks / name)
+                save(partial(write_mask, caption=caption), arguments.masks / name)
                 line["mask"] = str(arguments.masks / name)
             if arguments.figures:
-                save(caption.figure(*paths(row)), arguments.figures / name)
+                save(caption.figure(*paths(row), captioner.scenes.bands).save, arguments.figures / name)
                 line["figure"] = str(arguments.figures / name)
             yield line
 

@@ -23,7 +23,7 @@ def run(arguments: Namespace) -> None:
             caption = captioner.caption(before, after)
         except R3NetError as error:
             return str(error), None, None, None
-        return caption.text, *caption.overlays(before, after), caption.skeleton or None
+        return caption.text, *caption.overlays(before, after, captioner.scenes.bands), caption.skeleton or None
 
     with gr.Blocks(title="r3net", analytics_enabled=False, delete_cache=(3600, 3600)) as page:
         gr.Markdown("# What changed?\nDrop a before and an after image.")

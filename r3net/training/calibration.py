@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from statistics import median_low
 
 import numpy as np
 import torch
@@ -116,4 +117,4 @@ def calibrated(bundle: Bundle, job: Job, device: torch.device) -> Bundle:
     changed_only = bool(train.captioned(changed_only=True)[0])
     if observer.network and train.captioned(changed_only)[0]:
         parts["phrases"] = _fit_phrases(bundle, [train.captioned(changed_only), val.captioned(changed_only)])
-    return replace(bundle, parts=parts)
+    return replace(bundle, parts=parts, side=median_low(max(dataset.size(pair)) for pair in dataset.split("train")))

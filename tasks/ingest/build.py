@@ -1,8 +1,9 @@
-"""Checks that every image decodes, and that masks and boxes fit them, then writes the pairs."""
+"""Checks that every image decodes, and that masks and boxes fit them. Then prepares rasters and tiles."""
 
 import os
 import sys
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,10 +12,11 @@ from tqdm import tqdm
 from r3net.artifacts.cache import Build, Cache
 from r3net.artifacts.errors import R3NetError, listing
 from r3net.artifacts.leaks import leaks
-from r3net.artifacts.pairs import Dataset, Pair, read_pairs, write_pairs
-from r3net.images import load_image, load_mask
+from r3net.artifacts.pairs import SPLITS, Dataset, Pair, read_pairs, write_pairs
 from r3net.job import Job
 from r3net.prefetch import prefetched
+from r3net.scenes.scene import Picture, open_image
+from r3net.tasks.ingest.prepare import MaskFile, Preparer
 from r3net.tasks.ingest.scan import UNREADABLE, scan
 from r3net.tasks.ingest.settings import DataSettings
 
@@ -33,7 +35,10 @@ def _checked_before(cache: Cache, job: Job) -> dict[str, list[int]]:
 
 def _size_or_problem(path: Path) -> list[int] | str:
     try:
-        return list(load_image(path).size)
+        with closing(open_image(path, [1])) as image:
+            if not isinstance(image, Picture):  # its header alone would not show that it is cut short
+                image.read((0, 0, *image.size), image.sample_size)
+            return list(image.size)
     except R3NetError as error:
         return str(error)
 
@@ -65,8 +70,10 @@ def _misfits(pair: Pair, size: tuple[int, int], folder: Path) -> Iterator[str]:
     mask_place, *box_places = pair.places or [""]
     image = f"{pair.after}, which is {size[0]} × {size[1]}"
     try:
-        if pair.mask and (found := load_mask(folder / pair.mask).shape[::-1]) != size:
-            yield f"{mask_place}: {pair.mask} is {found[0]} × {found[1]}; make it the size of {image}"
+        if pair.mask:
+            with closing(MaskFile(folder / pair.mask)) as mask:
+                if mask.size != size:
+                    yield f"{mask_place}: {pair.mask} is {mask.size[0]} × {mask.size[1]}; make it the size of {image}"
     except R3NetError as error:
         yield f"{mask_place}: {error}"
     for (left, top, right, bottom, _), place in zip(pair.boxes or [], box_places, strict=True):
@@ -92,4 +99,13 @@ def build(job: Job, build: Build) -> None:
         raise R3NetError(f"{folder} changed during this run. Repeat the command.")
     for leak in leaks(dataset):
         print(f"WARNING: {leak}", file=sys.stderr)
-    write_pairs(build.out, dataset)
+    preparer = Preparer(dataset, job.settings(DataSettings), folder, build.out)
+    prepared = preparer.prepared(tqdm(dataset.pairs, "ingest: prepare", unit="pair", delay=2, disable=None))
+    if preparer.lost_captions:
+        print(
+            f"WARNING: The captions of {preparer.lost_captions:,} scenes are not used, since they fit no single tile.",
+            file=sys.stderr,
+        )
+    if empty := [split for split in SPLITS if dataset.split(split) and not prepared.split(split)]:
+        raise R3NetError(f"{folder}: no pair in {empty[0]} has data in both of its images. Check their nodata values.")
+    write_pairs(build.out, prepared)

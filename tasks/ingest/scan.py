@@ -7,6 +7,7 @@ from types import ModuleType
 
 from r3net.artifacts.errors import R3NetError, listing
 from r3net.artifacts.pairs import SPLITS, Dataset, Pair
+from r3net.scenes.files import TIFF_ENDINGS, sidecars
 from r3net.tasks.ingest.datasets import clevr_change, custom, levir_cc, spot_the_diff
 from r3net.tasks.ingest.settings import DataSettings, EvaluatedSplit
 
@@ -88,4 +89,8 @@ def scan(settings: DataSettings, folder: Path, digest: Callable[[str], str]) -> 
 
     images = dict.fromkeys(path for pair in seen for path in (pair.before, pair.after))
     masks = dict.fromkeys(pair.mask for pair in seen if pair.mask)
-    return Dataset(pairs, {path: digest_of(path) for path in images}, {path: digest_of(path) for path in masks})
+    dataset = Dataset(pairs, {path: digest_of(path) for path in images}, {path: digest_of(path) for path in masks})
+    for path, found in (dataset.images | dataset.masks).items():
+        if path.lower().endswith(TIFF_ENDINGS) and found != UNREADABLE:
+            dataset.sidecars.update({f"{path} {one.name}": digest_of(str(one)) for one in sidecars(Path(root, path))})
+    return dataset

@@ -1,13 +1,15 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from r3net.scenes.settings import SceneSettings
+
 DatasetName = Literal["spot_the_diff", "clevr_change", "levir_cc", "custom", "demo", "demo_hard"]
 EvaluatedSplit = Literal["test", "val", "train", "all"]
 DEMOS = ("demo", "demo_hard")
 
 
 @dataclass(frozen=True)
-class DataSettings:
+class DataSettings(SceneSettings):
     dataset: DatasetName
     """Which dataset, or which layout, to read. Required."""
     limit: int = 0

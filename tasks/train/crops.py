@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 from tqdm import tqdm
 
@@ -19,7 +20,7 @@ from r3net.regions import resized
 BATCH_PIXELS, LEAST_CROPS = 32 * 64 * 64, 4
 LEAST_CROP, LARGEST_CROP = 64, 256
 BOXES_TO_A_CROP = 2.0  # side by side, for all but the largest tenth
-NEAR_A_BOX, NEAR_A_MASK = 0.8, 0.4  # the share of crops that are placed on a region
+NEAR_A_BOX, NEAR_A_MASK = 0.7, 0.4  # the share of crops that are placed on a region
 
 
 class Crops(NamedTuple):
@@ -41,10 +42,11 @@ def _turned_boxes(boxes: np.ndarray, way: int, side: int) -> np.ndarray:
     return boxes[:, [1, 0, 3, 2, 4]] if way & 4 else boxes
 
 
-def _resampled(grid: np.ndarray, axis: int, start: int, side: int, length: int) -> Tensor:
-    """(cells of the crop, cells of the grid): bilinear weights along one axis."""
-    places = (start + COARSE * (torch.arange(side // COARSE) + 0.5)) / length * grid.shape[axis] - 0.5
-    return (1 - (places.clamp(0, grid.shape[axis] - 1)[:, None] - torch.arange(grid.shape[axis])).abs()).clamp(min=0)
+def _neighbours(start: int, side: int, length: int, cells: int) -> tuple[np.ndarray, np.ndarray]:
+    """Along one axis, for each coarse cell of a crop: the two nearest cells of the features, and their weights."""
+    places = ((start + COARSE * (np.arange(side // COARSE) + 0.5)) / length * cells - 0.5).clip(0, cells - 1)
+    first = places.astype(int)
+    return np.stack([first, np.minimum(first + 1, cells - 1)], 1), np.stack([1 - places + first, places - first], 1)
 
 
 class CropSampler:
@@ -68,10 +70,10 @@ class CropSampler:
                 rows = [(*box[:4], shape.labels.index(box[4]) if box[4] else NO_LABEL) for box in boxes]
                 self.boxes.append(np.reshape(rows, (-1, 5)) * [*np.tile(np.divide(size, dataset.size(pair)), 2), 1])
                 features.write(np.stack(store.read(dataset.image_digests([pair])[0])).transpose(0, 2, 3, 1).tobytes())
-        self.features = np.memmap(scratch / "features", np.float16, "r").reshape(
+        self.features = np.memmap(scratch / "features", np.float16, "c").reshape(
             -1, 2, *store.shape[1:], store.shape[0]
         )
-        self.pixels = np.memmap(scratch / "pixels", np.uint8, "r")
+        self.pixels = np.memmap(scratch / "pixels", np.uint8, "r").view(np.ndarray)
         self.marked = [row for row, boxes in enumerate(self.boxes) if len(boxes)]
         every = np.concatenate(self.boxes)
         wanted = BOXES_TO_A_CROP * np.quantile((every[:, 2:4] - every[:, :2]).max(1), 0.9) if shape.has_boxes else 0
@@ -89,30 +91,35 @@ class CropSampler:
         step = 1 if self.shape.has_boxes else COARSE  # masks gain from features that are not blurred by resampling
         return row, ((corner / step).round() * step).clip(0, np.subtract(self.sizes[row], self.side)).astype(int)
 
-    def _features(self, row: int, left: int, top: int, way: int) -> Tensor:
-        grid, (width, height) = self.features[row], self.sizes[row]
-        down, across = _resampled(grid, 1, top, self.side, height), _resampled(grid, 2, left, self.side, width)
-        rows, columns = (
-            slice(int(used[0]), int(used[-1]) + 1) for used in (w.any(0).nonzero() for w in (down, across))
+    def _cells(self, row: int, left: int, top: int, way: int) -> list[np.ndarray]:
+        """Which cells of all the features to blend for a crop, and their weights. Both are (2, rows, columns, 4)."""
+        (_, _, rows, columns, _), (width, height) = self.features.shape, self.sizes[row]
+        (down, down_weights), (across, across_weights) = (
+            _neighbours(top, self.side, height, rows),
+            _neighbours(left, self.side, width, columns),
         )
-        weights = torch.kron(down[:, rows].contiguous(), across[:, columns].contiguous()).view(
-            1, len(down), len(across), -1
-        )
-        weights = torch.from_numpy(_turned(weights.numpy(), way).copy()).flatten(0, 2)
-        cells = torch.from_numpy(np.array(grid[:, rows, columns])).flatten(1, 2).float()
-        return (weights @ cells).unflatten(1, (len(down), -1))
+        places = down[:, None, :, None] * columns + across[:, None]
+        weights = down_weights[:, None, :, None] * across_weights[:, None]
+        both = [places + image * rows * columns for image in (2 * row, 2 * row + 1)], [weights] * 2
+        return [_turned(np.reshape(values, (2, len(down), len(across), 4)), way) for values in both]
 
     def at(self, seed: int, step: int) -> Crops:
         rng, side = np.random.default_rng([seed, 3, step]), self.side
-        crops, features, targets = [], [], []
+        crops, cells, targets = [], [], []
         for _ in range(max(LEAST_CROPS, min(32, BATCH_PIXELS // side**2))):
             (row, (left, top)), way = self._place(rng), int(rng.integers(8))
             width, height = self.sizes[row]
             whole = self.pixels[self.starts[row] :][: 8 * width * height].reshape(2, height, width, 4)
             crops.append(_turned(whole[:, top : top + side, left : left + side], way))
-            features.append(self._features(row, left, top, way))
+            cells.append(self._cells(row, left, top, way))
             boxes = _turned_boxes(self.boxes[row] - [left, top, left, top, 0], way, side)
             targets.append(box_targets(boxes if self.shape.has_boxes else boxes[:0], side))
+        places, weights = (torch.from_numpy(np.stack(values)) for values in zip(*cells, strict=True))
+        table = torch.from_numpy(self.features).flatten(0, 3)
+        blended = F.embedding_bag(
+            places.reshape(-1, 4), table, mode="sum", per_sample_weights=weights.reshape(-1, 4).half()
+        )
+        features = blended.unflatten(0, places.shape[:-1])
         stacked = torch.from_numpy(np.stack(crops))
         wanted = RegionTargets(stacked[:, 0, ..., 3], torch.from_numpy(np.stack(targets)))
-        return Crops(stacked[..., :3].permute(0, 1, 4, 2, 3), torch.stack(features).permute(0, 1, 4, 2, 3), wanted)
+        return Crops(stacked[..., :3].permute(0, 1, 4, 2, 3), features.permute(0, 1, 4, 2, 3), wanted)

@@ -39,7 +39,7 @@ from r3net.training.trainer import load_optimizer, optimizer_state, under
 
 SMALL_SHARE, SMALL_SIDE = 0.05, 12  # all but this share of the regions keep a shorter side of so many pixels
 LEAST_SIDE, LARGEST_SIDE = 256, 1024
-STEPS_PER_ROOT, MOST_STEPS = 210, 6000
+MASK_STEPS, BOX_STEPS, MOST_STEPS = 110, 150, 4000  # the first two are times the root of the number of pairs
 LEARNING_RATE, WARM_UP, WEIGHT_DECAY = 5e-3, 0.1, 0.05
 LOG_EVERY, VALIDATION_PAIRS = 50, 500
 
@@ -136,7 +136,9 @@ def train_regions(job: Job, build: Build, device: torch.device, first: Bundle | 
     labels = tuple(sorted({box[4] for pair in pairs for box in pair.boxes or [] if box[4]}))
     kinds = (any(pair.mask for pair in pairs), any(pair.boxes for pair in pairs))
     shape = RegionShape(store.shape[0], settings.region_size or side, *kinds, labels)
-    steps = settings.region_steps or min(MOST_STEPS, round(STEPS_PER_ROOT * len(pairs) ** 0.5))
+    steps = settings.region_steps or min(
+        MOST_STEPS, round((BOX_STEPS if shape.has_boxes else MASK_STEPS) * len(pairs) ** 0.5)
+    )
     print(
         f"train: regions from {len(pairs):,} pairs, seen at {shape.side} pixels, for {steps:,} steps", file=sys.stderr
     )

@@ -10,7 +10,7 @@ from r3net.model.additions.region_maps import RegionMaps
 from r3net.model.additions.region_net import RegionShape
 from r3net.regions import Thresholds, find_regions, resized
 
-LEVELS = np.arange(0.2, 0.81, 0.05).round(2).tolist()
+LEVELS = np.arange(0.2, 0.96, 0.05).round(2).tolist()
 SPECK = 0.25  # of the area that nineteen in twenty labelled regions exceed
 
 

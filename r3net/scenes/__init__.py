@@ -1,0 +1,1 @@
+"""Pairs of any size and kind: rasters and maps, and the tiles that they are cut into."""

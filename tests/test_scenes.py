@@ -1,0 +1,186 @@
+"""Whole scenes: tiles, seams and maps."""
+
+import json
+import math
+from itertools import chain
+
+import numpy as np
+import pytest
+import rasterio
+from PIL import Image
+from rasterio import Affine
+from rasterio.warp import transform
+
+from r3net import Caption, Captioner, Region
+from r3net.artifacts.pairs import read_pairs
+from r3net.images import load_mask
+from r3net.regions import blobs, filled, window
+from r3net.scenes.maps import as_geojson
+from r3net.scenes.mosaic import mosaic
+from r3net.scenes.raster import Raster
+from r3net.scenes.tiles import tile_rows
+from tests.support import COLOURS, GRID, ROOT, Project, command, read, sides, write_raster, write_rows
+
+SQUARES = [(10, 8, 24, 22, "red"), (50, 53, 64, 67, "blue"), (140, 100, 154, 114, "red")]
+
+
+def scene(seed=0):
+    before, after = np.random.default_rng(seed).integers(110, 140, (2, 3, 120, 176), dtype=np.uint8)
+    for *box, colour in SQUARES:
+        after[:, *window(box)] = np.array(COLOURS[colour])[:, None, None]
+    return before, after
+
+
+@pytest.fixture
+def rasters(tmp_path):
+    return [write_raster(tmp_path / f"{name}.tif", values) for name, values in zip("ab", scene(), strict=True)]
+
+
+def tile_caption(found, text):
+    return Caption(text, {}, np.zeros((1, 1)), np.zeros((1, 1)), None, None, *found)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_patches_joined_across_seams_are_those_of_the_whole_mask(seed):
+    rng = np.random.default_rng(seed)
+    size, side = tuple(rng.integers(1, 90, 2).tolist()), int(rng.integers(8, 40))
+    strength, rows = 0.9 * (rng.random(size[::-1]) < rng.uniform(0, 0.5)), tile_rows(size, side)
+    assert np.array_equal(sum(filled([tile.core], size).astype(int) for tile in chain(*rows)), np.ones(size[::-1]))
+    tiles = (tile_caption(blobs(strength[window(tile.box)], 0.5), str(tile.box)) for tile in chain(*rows))
+    joined, whole = mosaic(size, rows, tiles, has_boxes=False, writes=True), blobs(strength, 0.5)
+    assert np.array_equal(joined.mask, whole.mask)
+    assert sorted((one.box, one.area) for one in joined.regions) == sorted((one.box, one.area) for one in whole.regions)
+    assert all(one.score == pytest.approx(0.9) and one.caption for one in joined.regions)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_box_that_several_tiles_see_is_one_region(seed):
+    rng, rows = np.random.default_rng(seed), tile_rows((200, 200), 64)
+    corners = [rng.integers(0, 40, 2) + 100 * np.array(cell) for cell in np.ndindex(2, 2)]
+    boxes = [(*corner.tolist(), *(corner + rng.integers(3, 58, 2)).tolist()) for corner in corners]
+
+    def look(tile):
+        cut = [np.clip(np.subtract(box, tile.box[:2] * 2), 0, 64).tolist() for box in boxes]
+        cut = [tuple(box) for box in cut if box[0] < box[2] and box[1] < box[3]]
+        return tile_caption(([Region(box, "a", 0.9, 1) for box in cut], filled(cut, (64, 64))), "")
+
+    joined = mosaic((200, 200), rows, map(look, chain(*rows)), has_boxes=True, writes=False)
+    assert sorted(region.box for region in joined.regions) == sorted(boxes)
+    assert np.array_equal(joined.mask, filled(boxes, (200, 200)))
+
+
+def test_a_scenes_caption_sums_up_its_tiles(photo, rasters):
+    said = Captioner.load(photo.out() / "model", tile=64).caption(*rasters)
+    assert said.text.startswith("changes in ")
+    assert said.regions[0].caption in said.text
+    assert said.mask.shape == (120, 176)
+
+
+def test_from_two_geotiffs_to_polygons_a_mask_and_a_figure(marked, rasters, tmp_path):
+    outputs = {"--geojson": tmp_path / "c.geojson", "--mask": tmp_path / "c.tif", "--figure": tmp_path / "c.png"}
+    done = command("r3net", "caption", *rasters, "--model", marked.out() / "model", "--json", *chain(*outputs.items()))
+    assert done.returncode == 0, done.stderr
+    assert done.stderr.count("WARNING: The model learned on 64 pixels, so it cuts") == 1
+    regions = json.loads(done.stdout)["regions"]
+    assert all(
+        any(x0 < x < x1 and y0 < y < y1 for x0, y0, x1, y1 in (one["box"] for one in regions))
+        for x, y in [(17, 15), (57, 60), (147, 107)]
+    )
+    with rasterio.open(outputs["--mask"]) as file:
+        assert (file.crs, file.transform) == ("EPSG:32633", GRID)
+        assert np.array_equal(file.read(1), 255 * filled([one["box"] for one in regions], (176, 120)))
+    for region, feature in zip(regions, read(outputs["--geojson"])["features"], strict=True):
+        about = {name: region[name] for name in ("label", "score", "caption")}
+        assert feature["properties"] == about | {"area_m2": pytest.approx(region["area"] / 4 / 0.9996**2, 1e-4)}
+    assert Image.open(outputs["--figure"]).size == (1288, 436)
+
+
+@pytest.mark.parametrize("tile", [64, 200])
+def test_nodata_is_never_a_change(marked, photo, learnt, rasters, tile):
+    before, _ = scene()
+    before[:, :, :57] = 0
+    write_raster(rasters[0], before, nodata=0)
+    for project in (marked, photo, learnt):
+        said = Captioner.load(project.out() / "model", tile=tile).caption(*rasters)
+        assert not said.mask[:, :57].any()
+        assert all(region.box[0] >= 57 for region in said.regions)
+
+
+# Square metres of a pixel at 60° north, where a degree is 55,800 m across and 111,412 m high.
+@pytest.mark.parametrize(
+    ("crs", "grid", "area"),
+    [
+        ("EPSG:32633", GRID @ Affine.rotation(30), 0.25 / 0.9996**2),
+        ("EPSG:4326", Affine(1e-5, 0, 15, 0, -1e-5, 60), 0.558 * 1.11412),
+        ("EPSG:4326", Affine(1e-5, 0, 15, 0, 1e-5, 60), 0.558 * 1.11412),
+        ("EPSG:3857", Affine(1, 0, 0, 0, -1, 8_399_738), 55_800 * 111_412 / 111_319.5**2 / 2),
+    ],
+)
+def test_polygons_have_true_corners_areas_and_winding(tmp_path, crs, grid, area):
+    mask = filled([(3, 5, 13, 25), (13, 25, 14, 26)], (30, 30))
+    mask[10:12, 6:9] = False
+    raster = Raster(write_raster(tmp_path / "a.tif", np.zeros((1, 30, 30), np.uint8), crs=crs, transform=grid))
+    [feature] = as_geojson(blobs(mask * 1.0, 0.5).regions, mask, raster)["features"]
+    assert feature["properties"]["area_m2"] == pytest.approx(195 * area, 1e-4)
+    outer, hole = map(np.array, feature["geometry"]["coordinates"])
+    columns, rows = ~grid @ tuple(np.array(transform("EPSG:4326", crs, *outer.T)))
+    assert (columns.min(), rows.min(), columns.max(), rows.max()) == pytest.approx((3, 5, 14, 26), abs=0.01)
+    assert len(set(map(tuple, outer))) == len(outer) - 1
+    turns = [
+        math.copysign(1, x[:-1] @ y[1:] - x[1:] @ y[:-1]) for x, y in ((ring - ring[0]).T for ring in (outer, hole))
+    ]
+    assert turns == [1, -1]
+
+
+def test_geojson_without_a_georeference_is_an_error(marked, tmp_path, r3net):
+    flags = ["--model", marked.out() / "model", "--geojson", tmp_path / "c.geojson"]
+    assert "has no georeference" in r3net("caption", *sides(marked, "test1"), *flags, status=1)
+    assert "--tile must be from 32" in r3net("caption", *sides(marked, "test1"), *flags[:2], "--tile", 8, status=1)
+
+
+def test_a_model_that_does_not_know_its_scale_warns_of_shrinking(rasters, caplog, monkeypatch):
+    monkeypatch.setattr("logging.Logger.callHandlers", lambda _, record: caplog.handler.handle(record))
+    Captioner.load(ROOT / "tests/fixtures/format1/runs/r3net_ssp/model").caption(*rasters)
+    assert "176 × 120 pixels is shrunk whole" in caplog.text
+
+
+@pytest.fixture
+def surveys(tmp_path):
+    project, rows = Project(tmp_path, region_steps=2, limit=0), []
+    project.data.mkdir()
+    for seed, split in enumerate(("train", "val", "test")):
+        mask = filled([box[:4] for box in SQUARES], (176, 120))[None].astype(np.uint8)
+        for name, values in zip("abm", (*(side[::-1] * np.uint16(12) for side in scene(seed)), mask), strict=True):
+            write_raster(project.data / f"{split}_{name}.tif", values)
+        names = {"before": f"{split}_a.tif", "after": f"{split}_b.tif", "mask": f"{split}_m.tif"}
+        rows.append({"id": split, "split": split, "caption": "three squares appeared", **names})
+    write_rows(project.data, rows)
+    return project
+
+
+def test_training_on_tiles_of_rasters_reads_them_as_captioning_does(surveys):
+    surveys.flags |= {"tile": 64, "bands": "3,2,1"}
+    surveys.run()
+    dataset = read_pairs(surveys.entry("ingest"))
+    first = dataset.split("test")[0]
+    assert ([pair.id for pair in dataset.split("test")][-2:], first.captions) == (["test@56,56", "test@112,56"], [])
+    assert np.array_equal(load_mask(first.mask), filled([box[:4] for box in SQUARES], (64, 64)))
+    assert np.asarray(Image.open(first.after))[15, 17].argmax() == 0
+
+    captioner = Captioner.load(surveys.out() / "model")
+    assert (captioner.scenes.tile, captioner.scenes.bands) == (64, (3, 2, 1))
+    assert surveys.run() == set()
+    surveys.data = surveys.data.rename(surveys.folder / "moved data")
+    surveys.workdir = surveys.workdir.rename(surveys.folder / "moved runs")
+    assert surveys.run(seed=1) - {"score"} == {"train", "decode"}
+    (surveys.data / "test_b.tif.aux.xml").write_text(
+        '<PAMDataset><PAMRasterBand band="1"><NoDataValue>360</NoDataValue></PAMRasterBand></PAMDataset>'
+    )
+    assert surveys.run(seed=1) == {"features", "decode", "score"}
+
+
+def test_rasters_train_whole_with_their_captions_but_captions_alone_cannot_be_tiled(surveys):
+    surveys.run()
+    assert read(surveys.out() / "scores.json")["all"]["pairs"] == 1
+    surveys.edit_rows(lambda rows: [row.pop("mask") for row in rows.values()])
+    assert "do not say in which tile" in surveys.error(tile=64)
