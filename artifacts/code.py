@@ -2,6 +2,7 @@
 
 import importlib.util
 from collections import defaultdict
+from collections.abc import Container
 from functools import cache
 from pathlib import Path
 
@@ -40,14 +41,14 @@ def _label(module: str, path: Path) -> str:
     return "/".join(parts) + ("/__init__.py" if path.stem == "__init__" else ".py")
 
 
-def code_digests(entry: str) -> dict[str, str]:
+def code_digests(entry: str, without: Container[str] = ()) -> dict[str, str]:
     """File → digest of what the module `entry` uses of it, as the files are on disk now."""
     reached: dict[str, set[tuple[int, str]]] = defaultdict(set)
     pending: list[Name] = [(entry, None)]
     seen, find, read = set(), cache(_source_file), cache(Path.read_bytes)
     while pending:
         module, name = wanted = pending.pop()
-        if wanted in seen or module in PLUMBING or module.split(".")[0] != "r3net":
+        if wanted in seen or module in PLUMBING or module in without or module.split(".")[0] != "r3net":
             continue
         seen.add(wanted)
         if not (path := find(module)):

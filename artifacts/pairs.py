@@ -39,6 +39,11 @@ class Pair(NamedTuple):
     def has_regions(self) -> bool:
         return self.mask is not None or self.boxes is not None
 
+    @property
+    def is_marked(self) -> bool:
+        """Once ingested: ingest gives a pair whose mask is empty an empty list of boxes."""
+        return self.has_regions and self.boxes != []
+
 
 @dataclass(frozen=True)
 class Dataset:
@@ -47,6 +52,7 @@ class Dataset:
     masks: dict[str, str] = field(default_factory=dict)  # likewise
     sizes: dict[str, list[int]] = field(default_factory=dict)  # an image's digest → its upright width and height
     sidecars: dict[str, str] = field(default_factory=dict)  # the digests of rasters' other files; not stored
+    leaks: list[str] = field(default_factory=list)  # warnings of what the splits share, before any tiling
 
     def split(self, name: str) -> list[Pair]:
         return [pair for pair in self.pairs if pair.split == name]
@@ -79,7 +85,7 @@ class Dataset:
 
 def write_pairs(folder: Path, dataset: Dataset) -> None:
     pairs = [{k: v for k, v in pair._asdict().items() if v is not None and k != "places"} for pair in dataset.pairs]
-    files = {"images": dataset.images, "masks": dataset.masks, "sizes": dataset.sizes}
+    files = {"images": dataset.images, "masks": dataset.masks, "sizes": dataset.sizes, "leaks": dataset.leaks}
     write_json(folder / FILE, {"format": FORMAT, "pairs": pairs, **files}, indent=None)
 
 
@@ -95,4 +101,4 @@ def read_pairs(folder: Path) -> Dataset:
             p._replace(before=placed(p.before), after=placed(p.after), mask=p.mask and placed(p.mask)) for p in pairs
         ]
         images, masks = ({placed(path): digest for path, digest in files.items()} for files in (images, masks))
-    return Dataset(pairs, images, masks, content.get("sizes", {}))
+    return Dataset(pairs, images, masks, content.get("sizes", {}), leaks=content.get("leaks", []))

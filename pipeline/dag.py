@@ -5,7 +5,6 @@ ingest ─┬─ features ───┬─ train ── (reinforce) ── decode
 """
 
 from pipeline.options import Options
-from r3net.artifacts.code import code_digests
 from r3net.tasks.decode.task import DecodeStage
 from r3net.tasks.features.task import FeaturesStage
 from r3net.tasks.ingest.task import IngestStage
@@ -30,7 +29,7 @@ STAGES: dict[str, type[Stage]] = {
     )
 }
 # As loaded, not as on disk later: a module that is already imported must not run under the key of its edited file.
-CODE = {name: code_digests(task.work_module()) for name, task in STAGES.items()}
+CODE = {name: task.code() for name, task in STAGES.items()}
 
 
 def _needed(goal: str) -> set[str]:

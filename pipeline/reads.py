@@ -13,6 +13,7 @@ from r3net.artifacts.digests import digest_value
 from r3net.artifacts.feature_index import backbone_inputs, read_origins
 from r3net.artifacts.files import files_in
 from r3net.job import Job
+from r3net.no_change import needs_no_words
 from r3net.tasks.score.jars import obstacles, scorer_files, unavailable
 from r3net.tasks.vocabulary.tagger import TAGGING_FILES, find_tagger
 
@@ -51,7 +52,7 @@ class StageReads:
 
     def vocabulary(self) -> Reads:
         tagger, inputs, dataset = find_tagger(), self.outside.data("train captions"), self.outside.dataset
-        if dataset and not any(pair.captions for pair in dataset.split("train")):
+        if dataset and needs_no_words(dataset.split("train")):
             return Reads(asdict(self.options.vocabulary), inputs, {})
         inputs["tagger"] = self.outside.files([tagger / name for name in TAGGING_FILES]) if tagger else Absent("tagger")
         return Reads(asdict(self.options.vocabulary), inputs, {"tagger": tagger})

@@ -7,7 +7,9 @@ from pipeline.plan import Plan
 from r3net.artifacts.cache import BUILD_SUFFIX
 from r3net.artifacts.errors import R3NetError
 from r3net.artifacts.pairs import PREPARED, read_pairs
+from r3net.artifacts.recipe import Recipe, restore
 from r3net.artifacts.runs import read_provenance, setting
+from r3net.backbones.settings import FeatureSettings
 from r3net.tasks.ingest.scan import UNREADABLE
 
 Manifest = dict[str, Any]
@@ -69,6 +71,11 @@ def _differences(plan: Plan, stage: str, last: Manifest) -> list[str]:
     return reasons
 
 
+def _differs_only_in_code(last: Manifest, features: Recipe) -> bool:
+    then, now = (restore(FeatureSettings, settings) for settings in (last["settings"], features.settings))
+    return then == now and last["inputs"] == features.inputs and last["code"] != features.code
+
+
 def forecast(plan: Plan, stage: str) -> tuple[str, str]:
     """Whether the stage is "cached", "will run" or "may run", and why."""
     if plan.is_done(stage):
@@ -91,13 +98,8 @@ def forecast(plan: Plan, stage: str) -> tuple[str, str]:
         reasons = ["its cached files are missing or damaged"]
     if folder.with_suffix(BUILD_SUFFIX).exists():
         reasons.append("it was started, and will carry on")
-    if (
-        stage == "features"
-        and last
-        and (last["settings"], last["inputs"]) == (step.job.recipe.settings, step.job.recipe.inputs)
-        and last["code"] != step.job.recipe.code
-    ):
-        return "may run", "; ".join([*reasons, "for the images that a quick check finds to come out different"])
+    if stage == "features" and last and _differs_only_in_code(last, step.job.recipe):
+        return "may run", "feature code changed; only images that a quick check finds different are extracted"
     if stage == "features":
         reasons.append(f"{len(plan.missing_shards):,} of {_count(len(plan.shards), 'shard')} to make")
     return "will run", "; ".join(reasons)

@@ -30,7 +30,7 @@ def is_deep(image: Image.Image) -> bool:
     return image.mode.startswith(("I", "F"))
 
 
-def _upright(image: Image.Image) -> Image.Image:
+def upright(image: Image.Image) -> Image.Image:
     if image.width * image.height > MAX_PIXELS:
         raise Image.DecompressionBombError
     image.load()  # which turns a TIFF upright by itself
@@ -41,7 +41,7 @@ def _upright(image: Image.Image) -> Image.Image:
 
 
 def _as_rgb(image: Image.Image) -> Image.Image:
-    image = _upright(image)
+    image = upright(image)
     if is_deep(image):
         values = np.asarray(image, np.float32)  # Pillow's own conversion clips at 255
         image = Image.fromarray(Stretch.of(values)(values))
@@ -52,24 +52,7 @@ def _as_rgb(image: Image.Image) -> Image.Image:
     return image
 
 
-def _as_mask(image: Image.Image) -> Image.Image:
-    is_lossy, image = image.format in ("JPEG", "MPO"), _upright(image)
-    if is_lossy:
-        return Image.fromarray(np.asarray(image.convert("RGB")).max(2) > 127)
-    if image.mode == "P":
-        # A palette is in no fixed order. Without black or white to go by, its entries are class numbers.
-        colours = np.asarray(image.convert("RGBA"))
-        if (colours[..., :3].max(2) > 0).all() and (colours[..., :3].min(2) < 255).any() and colours[..., 3].all():
-            return Image.fromarray(np.asarray(image) > 0)
-    if len(image.getbands()) == 1 and image.mode != "P":
-        return Image.fromarray(np.nan_to_num(np.asarray(image)) != 0)
-    colours = np.asarray(image.convert("RGBA"))
-    is_coloured, is_painted = colours[..., :3].any(2), colours[..., 3] > 0
-    is_black_paint = not is_coloured.any() and not is_painted.all()
-    return Image.fromarray(is_painted if is_black_paint else is_coloured & is_painted)
-
-
-def _load(source: ImageSource, digest: str | None, convert: Callable[[Image.Image], Image.Image]) -> Image.Image:
+def load_as(source: ImageSource, digest: str | None, convert: Callable[[Image.Image], Image.Image]) -> Image.Image:
     """With `digest`, a file whose content is no longer that one is refused."""
     try:
         if isinstance(source, Image.Image):
@@ -91,17 +74,12 @@ def _load(source: ImageSource, digest: str | None, convert: Callable[[Image.Imag
 
 
 def load_image(source: ImageSource, digest: str | None = None) -> Image.Image:
-    return _load(source, digest, _as_rgb)
+    return load_as(source, digest, _as_rgb)
 
 
 def load_picture(source: ImageSource) -> Image.Image:
     """As `load_image`, but deep grey stays floats, for a pair to stretch together."""
-    return _load(source, None, lambda image: _upright(image).convert("F") if is_deep(image) else _as_rgb(image))
-
-
-def load_mask(source: ImageSource, digest: str | None = None) -> np.ndarray:
-    """True where it is not zero, or in a JPEG above half."""
-    return np.asarray(_load(source, digest, _as_mask)).astype(bool)
+    return load_as(source, None, lambda image: upright(image).convert("F") if is_deep(image) else _as_rgb(image))
 
 
 def load_pixels(source: ImageSource, size: int, digest: str | None = None, resampling: str = "bicubic") -> np.ndarray:

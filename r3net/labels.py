@@ -7,8 +7,8 @@ import numpy as np
 from PIL import Image
 
 from r3net.artifacts.pairs import Box, Dataset, Pair
-from r3net.images import load_image, load_mask
-from r3net.no_change import is_changed
+from r3net.images import load_image
+from r3net.masks import load_mask
 from r3net.regions import components, filled
 
 
@@ -28,11 +28,3 @@ def load_labelled(dataset: Dataset, folder: Path, pair: Pair) -> Labelled:
         return Labelled(filled([box[:4] for box in pair.boxes or []], dataset.size(pair)), pair.boxes or [])
     mask = load_mask(folder / pair.mask, dataset.masks[pair.mask])
     return Labelled(mask, [(*box, None) for box in components(mask)[1]] if pair.boxes is None else pair.boxes)
-
-
-def changed_pairs(dataset: Dataset, folder: Path, pairs: list[Pair]) -> list[bool | None]:
-    known = [is_changed(pair) for pair in pairs]
-    return [
-        bool(load_labelled(dataset, folder, pair).boxes) if changed is None and pair.has_regions else changed
-        for pair, changed in zip(pairs, known, strict=True)
-    ]

@@ -19,10 +19,19 @@ def says_no_change(caption: str) -> bool:
     return bool(_SAYS_SO.fullmatch(" ".join(re.findall(r"\w+", caption.lower()))))
 
 
-def is_changed(pair: Pair, is_marked: bool | None = None) -> bool | None:
-    """By its type, else by its captions, else by whether its mask or boxes mark anything."""
-    if pair.type:
+def _captions_say_changed(pair: Pair) -> bool | None:
+    captions = [caption for caption in pair.captions if caption.strip()]
+    return 2 * sum(map(says_no_change, captions)) <= len(captions) if captions else None
+
+
+def is_changed(pair: Pair) -> bool | None:
+    """Captions may tell of more than a mask marks, so a captioned pair's type comes first."""
+    if pair.unchanged or (pair.type and (pair.captions or not pair.has_regions)):
         return not pair.unchanged
-    if captions := [caption for caption in pair.captions if caption.strip()]:
-        return 2 * sum(map(says_no_change, captions)) <= len(captions)
-    return is_marked
+    return pair.is_marked if pair.has_regions else _captions_say_changed(pair)
+
+
+def needs_no_words(pairs: list[Pair]) -> bool:
+    """Whether only masks and boxes tell of these pairs' changes: no caption does."""
+    is_described = any(not pair.unchanged and _captions_say_changed(pair) for pair in pairs)
+    return not is_described and any(pair.has_regions for pair in pairs)

@@ -102,7 +102,11 @@ def _row(cells: Row, place: str, required: tuple[str, ...], optional: tuple[str,
 
 
 def read_rows_or_errors(
-    path: Path, header: tuple[str, ...], required: tuple[str, ...], optional: tuple[str, ...]
+    path: Path,
+    header: tuple[str, ...],
+    required: tuple[str, ...],
+    optional: tuple[str, ...],
+    unchecked: tuple[str, ...] = (),
 ) -> Iterator[tuple[int, dict[str, str], R3NetError | None]]:
     """Line numbers, and rows of stripped text with paths as POSIX writes them. A faulty row comes with its error."""
     with path.open(encoding="utf-8-sig", errors="surrogateescape", newline="") as file:
@@ -114,7 +118,7 @@ def read_rows_or_errors(
                 row, fault = _row(cells, f"{path}, line {number}", required, optional), None
             except R3NetError as error:
                 row, fault = {name: str(cells.get(name) or "").strip() for name in (*required, *optional)}, error
-            yield number, row, fault
+            yield number, row | {name: str(cells.get(name) or "").strip() for name in unchecked}, fault
 
 
 def read_rows(

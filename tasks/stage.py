@@ -38,6 +38,12 @@ class Stage(luigi.Task):
         return f"r3net.tasks.{cls.stage}.build"
 
     @classmethod
+    def code(cls) -> dict[str, str]:
+        # If the loader reads an image differently, so do its features, and those are in the key of whatever uses them.
+        loader = ("r3net.images", "r3net.stretch") if "features" in cls.needs else ()
+        return code_digests(cls.work_module(), without=loader)
+
+    @classmethod
     def for_job(cls, job: Job, holder: str) -> Self:
         return cls(key=job.recipe.key, holder=holder, job_json=job.to_json())
 
@@ -55,7 +61,7 @@ class Stage(luigi.Task):
 
     def load_work(self) -> Any:
         module = importlib.import_module(self.work_module())
-        if code_digests(self.work_module()) != self.job.recipe.code:
+        if self.code() != self.job.recipe.code:
             raise R3NetError(f"The code of the {self.stage} stage was edited during this run. Repeat the command.")
         return module
 

@@ -7,11 +7,11 @@ from PIL import Image
 
 from pipeline.cli import main
 from r3net import Captioner
-from r3net.artifacts.leaks import leaks
 from r3net.artifacts.pairs import Dataset, Pair
 from r3net.model.additions.doubt import Calibration, says_change
 from r3net.model.settings import END, START
 from r3net.no_change import says_no_change
+from r3net.tasks.ingest.leaks import leaks
 from r3net.tasks.score.grounding import shuffled_cider
 from r3net.tasks.score.statistics import reliability
 from tests.support import read, sides

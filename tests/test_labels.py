@@ -8,7 +8,7 @@ from PIL import Image
 
 from r3net import R3NetError
 from r3net.artifacts.predictions import decode_mask, encode_mask
-from r3net.images import load_mask
+from r3net.masks import load_mask
 from r3net.tasks.ingest.datasets import custom
 from tests.support import Project, edit_text, scattered
 
@@ -89,7 +89,8 @@ def test_a_coco_file_gives_the_same(tmp_path, image):
     coco = {"images": [image], "categories": [{"id": 1, "name": "open circuit"}, {"id": 2}]}
     coco["annotations"] = [annotation | {"image_id": image["id"]} for annotation in annotations]
     assert boxes_of(tmp_path, json.dumps(coco), "boxes.json") == EXPECTED
-    coco["annotations"][1]["image_id"] = 99
+    coco["images"].append({"id": "two", "file_name": "c.png"})  # a running number must not pass for a pair's id
+    coco["annotations"][1]["image_id"] = "two"
     with pytest.raises(R3NetError, match="boxes.json, annotation 2: its image"):
         boxes_of(tmp_path, json.dumps(coco), "boxes.json")
 

@@ -10,12 +10,13 @@ from PIL import Image
 from pycocotools.cocoeval import COCOeval
 
 from r3net import Captioner, Region
+from r3net.artifacts.bundle import read_bundle
 from r3net.artifacts.features import FeatureStore
 from r3net.artifacts.pairs import read_pairs
 from r3net.artifacts.predictions import decode_mask, read_predictions
 from r3net.compose import compose
-from r3net.images import load_mask
 from r3net.labels import Labelled
+from r3net.masks import load_mask
 from r3net.model.additions.region_net import RegionShape
 from r3net.regions import Found, blobs, filled
 from r3net.tasks.score.grounding import agreement
@@ -81,7 +82,7 @@ def test_any_mix_of_labels_trains_and_each_label_reruns_its_readers(tmp_path):
 
 
 def test_region_training_carries_on_from_a_checkpoint_to_the_same_model(tmp_path, monkeypatch):
-    monkeypatch.setattr("r3net.tasks.train.regions.LOG_EVERY", 2)
+    monkeypatch.setattr("r3net.tasks.train.region_loop.LOG_EVERY", 2)
     whole, cut = (Project(tmp_path / name, region_steps=5, checkpoint_seconds=0) for name in ("whole", "cut"))
     for project in (whole, cut):
         scattered(project.data, "masks")
@@ -233,3 +234,32 @@ def test_a_list_computes_each_pair_once_and_names_its_files_safely(marked, tmp_p
     assert len(prepared) == len(list(tmp_path.glob("masks/*"))) == len(list(tmp_path.glob("figures/*"))) == 3
     for line in lines:
         assert np.array_equal(load_mask(line["mask"]), filled([one["box"] for one in line["regions"]], (64, 48)))
+
+
+@pytest.mark.parametrize("labels", ["another language", "types that are not changes", "captions only of no change"])
+def test_an_empty_mask_means_unchanged_whatever_the_words(tmp_path, labels):
+    project = Project(tmp_path, region_steps=2, consensus="true")
+    boxes = scattered(project.data, "masks")
+    columns = {
+        "another language": lambda box: {"caption": "ein Quadrat" if box else "keine Änderung"},
+        "types that are not changes": lambda box: {"type": "urban"},
+        "captions only of no change": lambda box: {"caption": "" if box else "no change"},
+    }[labels]
+    project.edit_rows(lambda rows: [row.update(columns(boxes[name])) for name, row in rows.items()])
+    project.run()
+    model = read_bundle(project.out() / "model")
+    assert "calibration" in model.parts
+    assert model.vocabulary.has_words == (labels == "another language") == ("keine änderung" in model.no_change)
+    assert [one["changed"] for one in read(project.out() / "pair_scores.json")["pairs"].values()] == [False] + [
+        True
+    ] * 3
+
+
+def test_boxes_that_are_only_there_to_judge_leave_training_to_the_captions(tmp_path):
+    project = Project(tmp_path)
+    scattered(project.data, "captions")
+    (project.data / "boxes.csv").write_text("id,left,top,right,bottom\ntest1,0,0,9,9")
+    project.run()
+    model = read_bundle(project.out() / "model")
+    assert ("regions" in model.parts, model.no_change) == (False, ("nothing has changed",))
+    assert read(project.out() / "scores.json")["regions"]["pairs"] == 4

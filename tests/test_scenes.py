@@ -13,7 +13,7 @@ from rasterio.warp import transform
 
 from r3net import Caption, Captioner, Region
 from r3net.artifacts.pairs import read_pairs
-from r3net.images import load_mask
+from r3net.masks import load_mask
 from r3net.regions import blobs, filled, window
 from r3net.scenes.maps import as_geojson
 from r3net.scenes.mosaic import mosaic
@@ -136,6 +136,7 @@ def test_geojson_without_a_georeference_is_an_error(marked, tmp_path, r3net):
     flags = ["--model", marked.out() / "model", "--geojson", tmp_path / "c.geojson"]
     assert "has no georeference" in r3net("caption", *sides(marked, "test1"), *flags, status=1)
     assert "--tile must be from 32" in r3net("caption", *sides(marked, "test1"), *flags[:2], "--tile", 8, status=1)
+    assert "one band or three" in r3net("caption", *sides(marked, "test1"), *flags[:2], "--bands", "1,2", status=1)
 
 
 def test_a_model_that_does_not_know_its_scale_warns_of_shrinking(rasters, caplog, monkeypatch):
@@ -184,3 +185,24 @@ def test_rasters_train_whole_with_their_captions_but_captions_alone_cannot_be_ti
     assert read(surveys.out() / "scores.json")["all"]["pairs"] == 1
     surveys.edit_rows(lambda rows: [row.pop("mask") for row in rows.values()])
     assert "do not say in which tile" in surveys.error(tile=64)
+
+
+def test_rasters_that_share_an_image_with_unread_pairs_are_evaluated(surveys, marked):
+    surveys.edit_rows(lambda rows: [row.update(before="train_a.tif") for row in rows.values()])
+    surveys.flags = {
+        "dataset": "custom",
+        "name": "run",
+        "model": marked.out() / "model",
+        "tile": 64,
+        "metrics": "cider",
+    }
+    surveys.run("Evaluate")
+    assert read(surveys.out() / "scores.json")["regions"]["pairs"] == 6
+
+
+def test_a_pair_with_no_data_is_left_out_with_a_warning(project, capsys):
+    write_raster(project.data / "blank.tif", np.zeros((3, 48, 48), np.uint8), nodata=0)
+    project.edit_rows(lambda rows: rows["test1"].update(before="blank.tif"))
+    project.run()
+    assert "1 pairs are left out" in capsys.readouterr().err
+    assert read(project.out() / "scores.json")["all"]["pairs"] == 3

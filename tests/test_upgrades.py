@@ -46,7 +46,7 @@ def keys_changed(code, monkeypatch):
     """Points the digests at the copy, and gives the stages whose code then differs."""
     folders = {f"r3net.{name}": code / name for name in ("tasks", "model", "artifacts")} | {"r3net": code / "r3net"}
     monkeypatch.setattr("r3net.artifacts.code.package_folders", lambda: folders)
-    return lambda: {name for name, task in STAGES.items() if code_digests(task.work_module()) != CODE[name]}
+    return lambda: {name for name, task in STAGES.items() if task.code() != CODE[name]}
 
 
 def run_with(code, project):
@@ -88,6 +88,7 @@ def test_comments_docstrings_and_layout_are_in_no_key(code, keys_changed):
         ("r3net/training/loop.py", "The loss turned NaN", "The loss became NaN", set()),
         ("r3net/training/loop.py", "carrying on from", "resuming at", set()),
         ("r3net/training/settings.py", "Adam's learning rate", "The step size", set()),
+        ("r3net/images.py", "no such file", "not found", {"ingest", "features", "score", "report"}),
         ("artifacts/errors.py", "Did you mean", "Perhaps", set()),
         ("artifacts/bundle.py", "def read_bundle", "def added():\n    return 1\n\n\ndef read_bundle", {"report"}),
         ("pipeline/presets.py", "4e-3", "5e-3", set()),
@@ -150,7 +151,8 @@ def first_release(tmp_path):
     return project
 
 
-def test_the_first_releases_features_are_kept(first_release):
+def test_the_first_releases_features_are_kept(first_release, r3net):
+    assert "a quick check" in r3net("status", *first_release.arguments())
     assert "features" not in first_release.run()
     assert first_release.stages()["features"]["status"] == "cached"
 

@@ -8,19 +8,18 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 COARSE, FINE = 16, 4  # pixels to a cell: where the features come in, and where the heads read
-WIDTHS, FEATURE_WIDTH, FEATURE_DROPOUT = (24, 48, 64, 96), 48, 0.1
+FEATURE_DROPOUT = 0.1
 BOX_UNIT = 16  # pixels; sizes are predicted as logarithms of this
 
 
 @dataclass(frozen=True)
 class RegionShape:
-    """What the data decides."""
-
     channels: int
     side: int  # the longer side of an image, as the network sees it
     has_masks: bool
     has_boxes: bool
     labels: tuple[str, ...] = ()
+    widths: tuple[int, ...] = (24, 48, 64, 96)  # at a half, a quarter, an eighth and a sixteenth of the pixels
 
     def canvas(self, size: tuple[int, int]) -> tuple[int, int]:
         """The width and height at which an image of `size` is seen."""
@@ -56,18 +55,20 @@ def _doubled(x: Tensor) -> Tensor:
 class RegionNet(nn.Module):
     mean: Tensor
     deviation: Tensor
+    feature_share: Tensor  # of the crops that get the features: 1, 0, or a half while that is being decided
 
     def __init__(self, shape: RegionShape) -> None:
         super().__init__()
         self.shape = shape
-        half, quarter, eighth, sixteenth = WIDTHS
+        half, quarter, eighth, sixteenth = shape.widths
         self.register_buffer("mean", torch.zeros(shape.channels))
         self.register_buffer("deviation", torch.ones(shape.channels))
+        self.register_buffer("feature_share", torch.ones(()))
         self.to_quarter = nn.Sequential(_layer(9, half, 2), _layer(half, quarter, 2), _layer(quarter, quarter))
         self.to_eighth = nn.Sequential(_layer(quarter, eighth, 2), _layer(eighth, eighth))
         self.to_sixteenth = _layer(eighth, sixteenth, 2)
-        self.project = nn.Sequential(nn.Dropout2d(FEATURE_DROPOUT), _layer(shape.channels, FEATURE_WIDTH, size=1))
-        self.compare = _layer(3 * FEATURE_WIDTH, sixteenth, size=1)
+        self.project = nn.Sequential(nn.Dropout2d(FEATURE_DROPOUT), _layer(shape.channels, quarter, size=1))
+        self.compare = _layer(3 * quarter, sixteenth, size=1)
         self.middle = nn.Sequential(_layer(sixteenth, sixteenth), _layer(sixteenth, sixteenth))
         self.narrow = nn.ModuleList([nn.Conv2d(sixteenth, eighth, 1), nn.Conv2d(eighth, quarter, 1)])
         self.up = nn.ModuleList([_layer(eighth, eighth), _layer(quarter, quarter)])
@@ -77,14 +78,19 @@ class RegionNet(nn.Module):
         self.out.bias.data[:6] = torch.tensor([-2.0] * 4 + [-4.0] * 2)  # changes are rare
         self.to(memory_format=torch.channels_last)
 
+    def _compared(self, features: Tensor) -> Tensor:
+        standard = (features.flatten(0, 1) - self.mean[:, None, None]).div_(self.deviation[:, None, None])
+        projected = self.project(standard.contiguous(memory_format=torch.channels_last))
+        return self.compare(_both(projected.unflatten(0, (-1, 2))))
+
     def forward(self, pixels: Tensor, features: Tensor) -> Marks:
         """Bytes (pairs, 2, 3, height, width), and features (pairs, 2, channels, rows, columns) of the same area."""
         quarter = self.to_quarter(_both(pixels / 127.5 - 1))
         eighth = self.to_eighth(quarter)
         x = self.to_sixteenth(eighth)
-        standard = (features.flatten(0, 1) - self.mean[:, None, None]).div_(self.deviation[:, None, None])
-        projected = self.project(standard.contiguous(memory_format=torch.channels_last))
-        x = x + self.compare(_both(projected.unflatten(0, (-1, 2))))
+        if self.feature_share:
+            is_given = torch.rand(len(x), 1, 1, 1, device=x.device) < self.feature_share if self.training else True
+            x = x + self._compared(features) * is_given
         x = x + self.middle(x)
         for narrow, up, skipped in zip(self.narrow, self.up, (eighth, quarter), strict=True):
             x = up(skipped + _doubled(narrow(x)))

@@ -10,7 +10,10 @@ from PIL import Image
 from pipeline.tables import printable
 from r3net.artifacts.errors import R3NetError
 from r3net.artifacts.files import write_json
+from r3net.images import load_picture
+from r3net.scenes.files import driver_of
 from r3net.scenes.scene import Scene
+from r3net.scenes.settings import SceneSettings
 
 if TYPE_CHECKING:
     from r3net import Caption, Captioner
@@ -63,13 +66,19 @@ def _caption_pair(arguments: Namespace) -> None:
             raise R3NetError(f"--{flag} {path} must end in one of {', '.join(endings)}.")
         if path and path.resolve() in (Path(arguments.before).resolve(), Path(arguments.after).resolve()):
             raise R3NetError(f"--{flag} {path} would replace one of the two images. Choose another name.")
-    before, after = arguments.before, arguments.after
+    try:
+        SceneSettings(tile=arguments.tile, bands=arguments.bands or ())
+    except ValueError as error:
+        raise R3NetError(f"{error}.") from None
+    before, after = (
+        name if driver_of(Path(name)) else load_picture(name) for name in (arguments.before, arguments.after)
+    )
     with Scene(before, after, arguments.bands or [1]) as scene:  # what is wrong with the files shows before torch loads
         place = scene.map
     if arguments.geojson:
         from r3net.scenes.maps import check_placed
 
-        check_placed(place, after)
+        check_placed(place, arguments.after)
     captioner = load_captioner(arguments)
     caption = captioner.caption(before, after)
     line = {"before": arguments.before, "after": arguments.after, **results(caption, in_full=True)}
@@ -81,7 +90,7 @@ def _caption_pair(arguments: Namespace) -> None:
     if arguments.geojson:
         from r3net.scenes.maps import as_geojson
 
-        polygons = as_geojson(caption.regions, caption.mask, check_placed(place, after))
+        polygons = as_geojson(caption.regions, caption.mask, check_placed(place, arguments.after))
         save(lambda path: write_json(path, polygons, indent=None), arguments.geojson)
     if arguments.figure:
         save(caption.figure(before, after, captioner.scenes.bands).save, arguments.figure)

@@ -1,6 +1,7 @@
 """`r3net caption --pairs`: one JSON line for each row, in order. A bad row costs only itself."""
 
 import json
+import os
 import re
 import sys
 from argparse import Namespace
@@ -79,7 +80,7 @@ def caption_list(arguments: Namespace) -> None:
         raise R3NetError(f"{file} is not a file. Check --pairs.")
     if arguments.masks and arguments.figures and arguments.masks.resolve() == arguments.figures.resolve():
         raise R3NetError("--masks and --figures would replace each other's files. Give each its own folder.")
-    if not (rows := list(read_rows_or_errors(file, SIDES, SIDES, ("id", "mask")))):
+    if not (rows := list(read_rows_or_errors(file, SIDES, SIDES, ("id",), unchecked=("mask",)))):
         raise R3NetError(f"{file} lists no pair. Add a row under its header.")
     sound = [row for _, row, fault in rows if not fault]
     uses = Counter((row["before"], row["after"]) for row in sound)
@@ -87,7 +88,13 @@ def caption_list(arguments: Namespace) -> None:
     for row in sound:
         firsts.setdefault((row["before"], row["after"]), row)
     writes = arguments.masks or arguments.figures
-    inputs = {(file.parent / row[name]).resolve() for row in sound if writes for name in (*SIDES, "mask") if row[name]}
+    inputs = {
+        Path(os.path.realpath(file.parent / row[name].replace("\0", "")))
+        for row in sound
+        if writes
+        for name in (*SIDES, "mask")
+        if row[name]
+    }
 
     fresh, failures, unfamiliar = _results(list(firsts.values()), arguments, inputs), [], 0
     pending: dict[tuple[str, str], dict[str, Any]] = {}  # kept until the last row that names the pair

@@ -1,5 +1,6 @@
 """Tells rasters from pictures by their first bytes, without GDAL."""
 
+import os
 import time
 from collections import defaultdict
 from functools import lru_cache
@@ -8,12 +9,14 @@ from pathlib import Path
 from r3net.artifacts.digests import SETTLING_NANOSECONDS
 
 TIFF_MAGICS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
-TIFF_ENDINGS = (".tif", ".tiff", ".gtiff")
+SIDECAR_ENDINGS = (".aux.xml", ".msk", ".ovr", ".tfw", ".tifw", ".tiffw", ".pgw", ".pngw", ".wld", ".tab")
 
 
 def driver_of(path: Path) -> str | None:
     """The one GDAL driver that may open the file. None leaves it to Pillow, which also says what is wrong with it."""
     try:
+        if not path.is_file():  # a pipe can be read only once
+            return None
         with path.open("rb") as file:
             start = file.read(25)
     except (OSError, ValueError):
@@ -22,11 +25,15 @@ def driver_of(path: Path) -> str | None:
     return "GTiff" if start.startswith(TIFF_MAGICS) else "PNG" if is_deep_png else None
 
 
-def sidecars(path: Path) -> list[Path]:
-    """Its georeference, nodata, mask and overviews. GDAL finds them in any letter case."""
-    added = [path.name + ending for ending in (".aux.xml", ".msk", ".ovr")]
-    replaced = [path.stem + ending for ending in (".tfw", ".tifw", ".tiffw", ".pgw", ".wld", ".tab")]
-    return [found for name in added + replaced for found in _listing(path.parent).get(name.lower(), [])]
+def overviews_and_masks(path: Path) -> list[Path]:
+    """GDAL finds them in any letter case."""
+    return [found for ending in (".msk", ".ovr") for found in _listing(path.parent).get(path.name.lower() + ending, [])]
+
+
+def sidecars_in(folder: str) -> list[str]:
+    """The names of the files that may give a raster there its georeference, nodata, mask or overviews."""
+    names = os.listdir(folder) if os.path.isdir(folder) else []
+    return sorted(name for name in names if name.lower().endswith(SIDECAR_ENDINGS))
 
 
 def _listing(folder: Path) -> dict[str, list[Path]]:

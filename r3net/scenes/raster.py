@@ -16,10 +16,11 @@ from rasterio.windows import Window
 
 from r3net.artifacts.errors import R3NetError
 from r3net.images import MAX_PIXELS
-from r3net.scenes.files import driver_of, sidecars
+from r3net.scenes.files import driver_of, overviews_and_masks
 
 MAX_SIDE, MAX_RASTER_PIXELS = 200_000, 2_500_000_000
-CACHE_BYTES = 200 * 2**20  # GDAL's default is a twentieth of the machine's memory
+CACHE_BYTES, MOST_CACHE_BYTES = 200 * 2**20, 700 * 2**20  # GDAL's default is a twentieth of the machine's memory
+CACHED_ROWS = 1100  # a row of tiles of both images; fewer, and a file in strips is decoded again for each tile
 SAMPLE_SIDE = 1024
 COLOURS = (ColorInterp.red, ColorInterp.green, ColorInterp.blue)
 FILL = 1e30  # values beyond this are nodata, whether or not the file says so
@@ -35,9 +36,9 @@ class Pixels(NamedTuple):
 
 
 @contextmanager
-def _reading(path: Path) -> Iterator[None]:
+def _reading(path: Path, cache: int = CACHE_BYTES) -> Iterator[None]:
     try:
-        with rasterio.Env(GDAL_CACHEMAX=CACHE_BYTES):
+        with rasterio.Env(GDAL_CACHEMAX=cache):
             yield
     except RasterioError as error:
         raise R3NetError(f"{path}: unreadable ({str(error.__cause__ or error)[:200]}); fetch it again") from None
@@ -45,11 +46,10 @@ def _reading(path: Path) -> Iterator[None]:
 
 def _open(path: Path) -> rasterio.DatasetReader:
     """GDAL opens overviews and masks with any driver, and some drivers fetch. So all must be TIFFs."""
-    for sidecar in sidecars(path):
-        if sidecar.suffix.lower() in (".ovr", ".msk"):
-            if driver_of(sidecar) != "GTiff":
-                raise R3NetError(f"{sidecar}: not a TIFF, so it could lead elsewhere; remove it")
-            _open(sidecar).close()
+    for sidecar in overviews_and_masks(path):
+        if driver_of(sidecar) != "GTiff":
+            raise R3NetError(f"{sidecar}: not a TIFF, so it could lead elsewhere; remove it")
+        _open(sidecar).close()
     dataset = rasterio.open(path.absolute(), driver=driver_of(path))
     if any(name.upper() == "OVERVIEW_FILE" for name in dataset.tags(ns="OVERVIEWS")):
         dataset.close()
@@ -76,6 +76,8 @@ class Raster:
             self.has_mask = any(flags == [MaskFlags.per_dataset] for flags in file.mask_flag_enums)
             structure = file.tags(ns="IMAGE_STRUCTURE")
         self.bands = [1]
+        row_bytes = file.block_shapes[0][1] * file.count * np.dtype(file.dtypes[0]).itemsize
+        self.cache = min(max(CACHE_BYTES, CACHED_ROWS * row_bytes), MOST_CACHE_BYTES)
         self.is_inverted = structure.get("MINISWHITE") == "YES"
         self.is_cmyk = structure.get("SOURCE_COLOR_SPACE") == "CMYK"
         self.has_palette = file.colorinterp[0] == ColorInterp.palette and not (
@@ -136,7 +138,7 @@ class Raster:
         left, top, right, bottom = box
         width, height = size or (right - left, bottom - top)
         part = {"window": Window(left, top, right - left, bottom - top), "resampling": Resampling.nearest}
-        with _reading(self.path):
+        with _reading(self.path, self.cache):
             values = self.file.read(self.bands, out_shape=(len(self.bands), height, width), **part)
             valid = np.ones((height, width), bool)
             if self.alpha and self.alpha not in self.bands:

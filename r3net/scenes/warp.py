@@ -89,7 +89,7 @@ class Warped:
             dst_nodata=np.nan,
             resampling=Resampling.bilinear,
         )
-        return Pixels(warped, np.isfinite(warped).all(0))
+        return Pixels(warped, np.asarray(np.isfinite(warped).all(0)))
 
 
 def _transform_of(whole: Affine, box: Sequence[int], size: tuple[int, int]) -> Affine:

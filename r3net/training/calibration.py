@@ -18,7 +18,6 @@ from r3net.cider import LENGTH_SIGMA, LONGEST_GRAM, Cider, Words
 from r3net.feature_source import FeatureSource
 from r3net.inference import observations
 from r3net.job import Job
-from r3net.labels import changed_pairs
 from r3net.model.additions.doubt import Calibration, Familiarity
 from r3net.model.additions.phrases import Phrases
 from r3net.model.settings import END, PAD
@@ -83,11 +82,12 @@ class _Split:
 
     def __init__(self, observer: Observer, source: FeatureSource, dataset: Dataset, folder: Path, name: str) -> None:
         pairs = dataset.split(name)
-        rows = np.random.default_rng(0).permutation(len(pairs))
+        pairs = [pair for pair in pairs if is_changed(pair) is not None] or pairs
+        rows = sorted(np.random.default_rng(0).permutation(len(pairs)), key=lambda row: not pairs[row].captions)
         self.pairs = [
             pairs[row] for row in sorted(rows[: MOST_PAIRS if observer.network else MOST_PAIRS_WITHOUT_CAPTIONS])
         ]
-        self.changed = torch.tensor([bool(one) for one in changed_pairs(dataset, folder, self.pairs)])
+        self.changed = torch.tensor([bool(is_changed(pair)) for pair in self.pairs])
         seen = observations(observer, source, dataset, folder, self.pairs)
         columns = zip(*((observer.evidence(one), one.summaries, one.looks) for one in seen), strict=True)
         self.evidence, self.summaries, self.looks = map(torch.cat, columns)

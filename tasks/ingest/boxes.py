@@ -56,18 +56,19 @@ def _from_coco(file: Path, pairs: list[Pair]) -> Iterator[Listed]:
         by_path[pair.after].append(pair.id)
         by_name[posixpath.basename(pair.after)].append(pair.id)
     paths = {
-        str(image.get("id")): posixpath.normpath(str(image.get("file_name")).replace("\\", "/")) for image in images
+        str(image.get("id")): posixpath.normpath(str(image.get("file_name") or "").replace("\\", "/"))
+        for image in images
     }
     labels = {str(category.get("id")): str(category.get("name") or "") for category in categories}
     for number, annotation in enumerate(annotations, 1):
         place, image = f"{file}, annotation {number}", str(annotation.get("image_id"))
-        path = paths.get(image, "")
+        path = paths.get(image, ".")  # which is what no file name becomes
         fitting = by_path.get(path) or by_name.get(posixpath.basename(path), [])
-        if len(fitting) != 1 and image in ids and (image in fitting or not fitting):
+        if len(fitting) != 1 and image in ids and (image in fitting or path == "."):
             fitting = [image]
         if len(fitting) != 1:
             raise R3NetError(
-                f'{place}: its image "{path or image}" is the after image of {len(fitting)} pairs. '
+                f'{place}: its image "{image if path == "." else path}" is the after image of {len(fitting)} pairs. '
                 "Give its path as the list of pairs does, or the pair's id as the image's."
             )
         if len(values := expect(annotation.get("bbox"), list, f'{place}, "bbox"')) != 4:

@@ -9,9 +9,8 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from r3net.artifacts.cache import Build, Cache
+from r3net.artifacts.cache import Build, Cache, Entry
 from r3net.artifacts.errors import R3NetError, listing
-from r3net.artifacts.leaks import leaks
 from r3net.artifacts.pairs import SPLITS, Dataset, Pair, read_pairs, write_pairs
 from r3net.job import Job
 from r3net.prefetch import prefetched
@@ -26,11 +25,10 @@ EARLIER_ENTRIES = 5
 OVERHANG = 1  # pixels; labelling tools round outwards
 
 
-def _checked_before(cache: Cache, job: Job) -> dict[str, list[int]]:
-    """The sizes of images that this same code has lately found sound."""
+def _earlier(cache: Cache, job: Job) -> list[Entry]:
+    """What this same code has lately made. Its images were found sound."""
     alike = [manifest["key"] for manifest in cache.manifests("ingest") if manifest["code"] == job.recipe.code]
-    entries = filter(None, (cache.verified(cache.root / "ingest" / key) for key in alike[:EARLIER_ENTRIES]))
-    return {digest: size for entry in entries for digest, size in read_pairs(entry.path).sizes.items()}
+    return list(filter(None, (cache.verified(cache.root / "ingest" / key) for key in alike[:EARLIER_ENTRIES])))
 
 
 def _size_or_problem(path: Path) -> list[int] | str:
@@ -86,7 +84,9 @@ def _misfits(pair: Pair, size: tuple[int, int], folder: Path) -> Iterator[str]:
 def build(job: Job, build: Build) -> None:
     cache, folder = Cache(job.workdir), job.source("data")
     dataset = scan(job.settings(DataSettings), folder, cache.digests)
-    dataset = replace(dataset, sizes=_sizes(dataset, _checked_before(cache, job), job))
+    earlier = _earlier(cache, job)
+    known = {digest: size for entry in earlier for digest, size in read_pairs(entry.path).sizes.items()}
+    dataset = replace(dataset, sizes=_sizes(dataset, known, job))
     labelled = [
         pair
         for pair in dataset.pairs
@@ -97,10 +97,12 @@ def build(job: Job, build: Build) -> None:
     )
     if dataset.digests != job.recipe.inputs or UNREADABLE in [*dataset.images.values(), *dataset.masks.values()]:
         raise R3NetError(f"{folder} changed during this run. Repeat the command.")
-    for leak in leaks(dataset):
-        print(f"WARNING: {leak}", file=sys.stderr)
-    preparer = Preparer(dataset, job.settings(DataSettings), folder, build.out)
+    preparer = Preparer(dataset, job.settings(DataSettings), folder, build.out, next(iter(earlier), None))
     prepared = preparer.prepared(tqdm(dataset.pairs, "ingest: prepare", unit="pair", delay=2, disable=None))
+    for leak in prepared.leaks:
+        print(f"WARNING: {leak}", file=sys.stderr)
+    if preparer.blank_pairs:
+        print(f"WARNING: {preparer.blank_pairs:,} pairs are left out, since they are all nodata.", file=sys.stderr)
     if preparer.lost_captions:
         print(
             f"WARNING: The captions of {preparer.lost_captions:,} scenes are not used, since they fit no single tile.",

@@ -9,15 +9,19 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from r3net.artifacts.cache import Entry
 from r3net.artifacts.digests import digest_bytes
 from r3net.artifacts.errors import R3NetError
+from r3net.artifacts.files import link_or_copy
 from r3net.artifacts.pairs import PREPARED, Box, Dataset, Pair
-from r3net.images import MAX_PIXELS, load_mask
+from r3net.images import MAX_PIXELS
+from r3net.masks import load_mask
 from r3net.no_change import is_changed
 from r3net.regions import window
 from r3net.scenes.files import driver_of
 from r3net.scenes.scene import Picture, Scene, open_image
 from r3net.scenes.tiles import OVERLAP, Corners, tile_rows
+from r3net.tasks.ingest.leaks import leaks
 from r3net.tasks.ingest.settings import DataSettings
 
 KEPT_SHARE = 0.4  # of a box, for a tile to keep it
@@ -56,18 +60,23 @@ def _boxes_in(boxes: list[Box], tile: Corners) -> list[Box]:
 
 
 class Preparer:
-    def __init__(self, dataset: Dataset, settings: DataSettings, data: Path, out: Path) -> None:
+    def __init__(self, dataset: Dataset, settings: DataSettings, data: Path, out: Path, last: Entry | None) -> None:
+        """`last` is an earlier result, whose pictures are linked where they are the same."""
         self.dataset, self.settings, self.data, self.out = dataset, settings, data, out
         self.digests: dict[str, str] = dataset.images | dataset.masks
         self.sizes = dict(dataset.sizes)
-        self.lost_captions = 0
+        self.last, self.lost_captions, self.blank_pairs = last, 0, 0
 
     def _store(self, image: Image.Image) -> str:
-        image.save(file := io.BytesIO(), "png", compress_level=1)
+        image.save(file := io.BytesIO(), "bmp")  # a compressed file would change with the compressor's version
         digest = digest_bytes(file.getvalue())
-        name = f"{PREPARED}/{digest[:24]}.png"
+        name = f"{PREPARED}/{digest[:24]}.bmp"
         (self.out / PREPARED).mkdir(exist_ok=True)
-        (self.out / name).write_bytes(file.getvalue())
+        if name not in self.digests:
+            if self.last and name in self.last.manifest["outputs"]:
+                link_or_copy(str(self.last.path / name), str(self.out / name))
+            else:
+                (self.out / name).write_bytes(file.getvalue())
         self.digests[name], self.sizes[digest] = digest, list(image.size)
         return name
 
@@ -75,20 +84,25 @@ class Preparer:
         before, after, valid = scene.view(box)
         if valid is not None and not valid.any():
             return None
-        marks = mask and mask.read(box) & (True if valid is None else valid)
+        marks = mask.read(box) & (True if valid is None else valid) if mask else None
+        is_clear = marks is not None and not marks.any()
         return pair._replace(
             before=self._store(before),
             after=self._store(after),
             mask=None if marks is None else self._store(Image.fromarray(marks)),
-            boxes=pair.boxes and _boxes_in(pair.boxes, box),
+            boxes=[] if is_clear and not pair.boxes else pair.boxes and _boxes_in(pair.boxes, box),
         )
+
+    def _as_it_is(self, pair: Pair) -> Pair:
+        is_clear = pair.mask and pair.boxes is None and not load_mask(self.data / pair.mask).any()
+        return pair._replace(boxes=[]) if is_clear else pair
 
     def _parts(self, pair: Pair) -> Iterator[Pair]:
         size, side = self.dataset.size(pair), self.settings.tile
         is_cut = bool(side and max(size) > side)
         paths = [self.data / path for path in (pair.before, pair.after, pair.mask) if path]
         if not (is_cut or self.settings.bands or any(map(driver_of, paths))):
-            yield pair
+            yield self._as_it_is(pair)
             return
         with ExitStack() as files:
             scene = files.enter_context(Scene(paths[0], paths[1], self.settings.bands))
@@ -97,10 +111,10 @@ class Preparer:
                 if size[0] * size[1] > MAX_PIXELS:
                     raise R3NetError(f"{paths[1]} is too large to take whole. Add --tile, such as --tile 256.")
                 is_plain = scene.is_plain and not self.settings.bands and not (mask and mask.image)
-                if part := pair if is_plain else self._part(pair, scene, mask, (0, 0, *size)):
+                if part := self._as_it_is(pair) if is_plain else self._part(pair, scene, mask, (0, 0, *size)):
                     yield part
                 return
-            if not pair.has_regions and is_changed(pair):
+            if not pair.has_regions and is_changed(pair) is not False:
                 raise R3NetError(
                     f'The pair "{pair.id}" has only captions, which do not say in which tile it changed. '
                     "Give it a mask or boxes, caption each tile as a pair of its own, or leave --tile out."
@@ -116,12 +130,16 @@ class Preparer:
 
     def prepared(self, pairs: Iterable[Pair]) -> Dataset:
         """In an evaluation, other pairs than the test pairs lend only their captions, and stay as they are."""
-        seen: list[Pair] = []
+        read, unread = [], []
         for pair in pairs:
-            is_read = pair.split == "test" or not self.settings.evaluated
-            seen += self._parts(pair) if is_read else [pair]
-        images = {
-            path: self.digests[path] for pair in seen for path in (pair.before, pair.after) if path in self.digests
-        }
-        masks = {pair.mask: self.digests[pair.mask] for pair in seen if pair.mask and pair.mask in self.digests}
-        return Dataset(seen, images, masks, {digest: self.sizes[digest] for digest in images.values()})
+            if pair.split == "test" or not self.settings.evaluated:
+                read += (parts := list(self._parts(pair)))
+                self.blank_pairs += not parts
+            else:
+                unread.append(pair)
+        if self.blank_pairs:  # the folder tells planning that these are not the pairs that it scanned
+            (self.out / PREPARED).mkdir(exist_ok=True)
+        images = {path: self.digests[path] for pair in read for path in (pair.before, pair.after)}
+        masks = {pair.mask: self.digests[pair.mask] for pair in read if pair.mask}
+        sizes = {digest: self.sizes[digest] for digest in images.values()}
+        return Dataset(unread + read, images, masks, sizes, leaks=leaks(self.dataset))

@@ -1,13 +1,14 @@
 """Reads a dataset's annotations and digests its images. Every run does this, to learn what changed."""
 
 import os
+import posixpath
 from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
 
 from r3net.artifacts.errors import R3NetError, listing
 from r3net.artifacts.pairs import SPLITS, Dataset, Pair
-from r3net.scenes.files import TIFF_ENDINGS, sidecars
+from r3net.scenes.files import sidecars_in
 from r3net.tasks.ingest.datasets import clevr_change, custom, levir_cc, spot_the_diff
 from r3net.tasks.ingest.settings import DataSettings, EvaluatedSplit
 
@@ -90,7 +91,7 @@ def scan(settings: DataSettings, folder: Path, digest: Callable[[str], str]) -> 
     images = dict.fromkeys(path for pair in seen for path in (pair.before, pair.after))
     masks = dict.fromkeys(pair.mask for pair in seen if pair.mask)
     dataset = Dataset(pairs, {path: digest_of(path) for path in images}, {path: digest_of(path) for path in masks})
-    for path, found in (dataset.images | dataset.masks).items():
-        if path.lower().endswith(TIFF_ENDINGS) and found != UNREADABLE:
-            dataset.sidecars.update({f"{path} {one.name}": digest_of(str(one)) for one in sidecars(Path(root, path))})
+    for parent in sorted({path.rpartition("/")[0] for path in images | masks}):
+        beside = [posixpath.join(parent, name) for name in sidecars_in(os.path.join(root, parent))]
+        dataset.sidecars.update({path: digest_of(path) for path in beside})
     return dataset

@@ -4,8 +4,8 @@ import unicodedata
 from collections import Counter
 
 from r3net.artifacts.digests import digest_value
-from r3net.artifacts.leaks import reference_images
 from r3net.artifacts.pairs import SPLITS, Pair
+from r3net.tasks.ingest.leaks import reference_images
 
 BY_DIGIT = ["train"] * 8 + ["val", "test"]
 

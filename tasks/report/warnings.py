@@ -4,7 +4,6 @@ from statistics import median
 from typing import Any
 
 from r3net.artifacts.bundle import Bundle
-from r3net.artifacts.leaks import leaks
 from r3net.artifacts.pairs import Dataset
 
 FEW_PAIRS = 30
@@ -48,4 +47,4 @@ def warnings(dataset: Dataset, bundle: Bundle, scores: dict[str, Any]) -> list[s
         found.append(f"The test set is too small to tell much: another set of {count} would score quite differently.")
     if (share := scores["diagnostics"]["unfamiliar"] or 0) > OFTEN_UNFAMILIAR:
         found.append(f"{share:.0f}% of the test pairs are unlike the images that the model was trained on.")
-    return found + _shrinking(dataset, bundle) + leaks(dataset)
+    return found + _shrinking(dataset, bundle) + dataset.leaks

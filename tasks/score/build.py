@@ -11,7 +11,8 @@ from r3net.artifacts.pairs import Dataset, read_pairs
 from r3net.artifacts.predictions import Predictions, decode_mask, read_predictions
 from r3net.artifacts.scores import write_coco, write_scores
 from r3net.job import Job
-from r3net.labels import changed_pairs, load_labelled
+from r3net.labels import load_labelled
+from r3net.no_change import is_changed
 from r3net.regions import Found, Region
 from r3net.tasks.score.blind import blind_caption
 from r3net.tasks.score.cider import cider_by_pair
@@ -93,7 +94,7 @@ def _doubt(predictions: Predictions, changed: list[bool | None]) -> dict[str, An
 def build(job: Job, build: Build) -> None:
     dataset, folder, metrics = read_pairs(job.source("ingest")), job.source("data"), job.recipe.settings["metrics"]
     pairs, predictions = dataset.split("test"), read_predictions(job.source("decode"))
-    changed = changed_pairs(dataset, folder, pairs)
+    changed = list(map(is_changed, pairs))
     verdicts = judge_pairs(pairs, changed, predictions)
     groups, checks = _caption_scores(dataset, predictions.captions, verdicts, metrics)
     checks |= diagnostics(pairs, predictions, verdicts) | _doubt(predictions, changed)

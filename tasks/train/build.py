@@ -26,7 +26,7 @@ def _has_captions(job: Job) -> bool:
 
 def build(job: Job, build: Build) -> None:
     settings, device = job.settings(TrainSettings), claim_device(job.runtime.device)
-    has_regions = any(pair.has_regions for pair in read_pairs(job.source("ingest")).split("train"))
+    has_regions = any(pair.is_marked for pair in read_pairs(job.source("ingest")).split("train"))
     learns_regions = has_regions and job.settings(RegionSettings).region_steps != 0
     set_determinism(settings)
     if _has_captions(job):
@@ -36,7 +36,10 @@ def build(job: Job, build: Build) -> None:
         build.notes.update(device_notes(device, choose_precision(settings.precision, device)), processes=1)
         bundle, history = new_bundle(job, {}), asdict(Progress())
     else:
-        raise R3NetError("There is nothing to learn: no training pair has a caption. Leave --region-steps 0 out.")
+        raise R3NetError(
+            "There is nothing to learn: no training caption tells of a change. "
+            + ("Leave --region-steps 0 out." if has_regions else "Nor does a mask or a box mark one. Label some.")
+        )
     if learns_regions:
         part, history["regions"] = train_regions(job, build, device, first_model(job))
         bundle = replace(bundle, parts={"regions": part})

@@ -56,6 +56,7 @@ class CropSampler:
         self, shape: RegionShape, dataset: Dataset, pairs: list[Pair], data: Path, store: FeatureStore, scratch: Path
     ) -> None:
         self.shape, self.boxes, self.starts, self.sizes = shape, [], [], []
+        scratch.mkdir(parents=True, exist_ok=True)
         with (scratch / "pixels").open("wb") as file, (scratch / "features").open("wb") as features:
             for pair in tqdm(pairs, "regions: read", unit="pair", disable=None):
                 canvas, (mask, boxes) = (

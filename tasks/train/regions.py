@@ -1,8 +1,7 @@
-"""Trains the region network on a dataset's masks and boxes."""
+"""Sets the region network up, and trains it on a dataset's masks and boxes."""
 
 import math
 import sys
-import time
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import asdict
@@ -11,37 +10,31 @@ from typing import Any
 
 import numpy as np
 import torch
-from safetensors.torch import load, save
-from tqdm import tqdm
+from safetensors.torch import load
 
 from r3net.artifacts.bundle import Bundle, Part
 from r3net.artifacts.cache import Build
-from r3net.artifacts.checkpoint import read_checkpoint, write_checkpoint
-from r3net.artifacts.errors import R3NetError
 from r3net.artifacts.features import FeatureStore
 from r3net.artifacts.pairs import Dataset, Pair, read_pairs
-from r3net.devices import autocast, choose_precision
 from r3net.job import Job
 from r3net.labels import Labelled, load_labelled, load_pair
 from r3net.model.additions.comparison import DEVIATION_FLOOR
-from r3net.model.additions.region_loss import RegionTargets, region_loss
 from r3net.model.additions.region_maps import RegionMaps, region_maps
 from r3net.model.additions.region_net import COARSE, RegionNet, RegionShape
 from r3net.networks import as_part
 from r3net.no_change import is_changed
 from r3net.observer import on_canvas
 from r3net.tasks.train.crops import CropSampler
+from r3net.tasks.train.region_loop import optimise
 from r3net.tasks.train.settings import RegionSettings
 from r3net.tasks.train.thresholds import choose_thresholds
-from r3net.training.logger import Logger, Row
+from r3net.training.logger import Logger
 from r3net.training.settings import TrainSettings
-from r3net.training.trainer import load_optimizer, optimizer_state, under
 
 SMALL_SHARE, SMALL_SIDE = 0.05, 12  # all but this share of the regions keep a shorter side of so many pixels
 LEAST_SIDE, LARGEST_SIDE = 256, 1024
 MASK_STEPS, BOX_STEPS, MOST_STEPS = 110, 150, 4000  # the first two are times the root of the number of pairs
-LEARNING_RATE, WARM_UP, WEIGHT_DECAY = 5e-3, 0.1, 0.05
-LOG_EVERY, VALIDATION_PAIRS = 50, 500
+VALIDATION_PAIRS = 500
 
 
 def labelled_pairs(dataset: Dataset, split: str) -> list[Pair]:
@@ -57,8 +50,6 @@ def _survey(dataset: Dataset, pairs: list[Pair], data: Path) -> tuple[int, float
         for left, top, right, bottom, _ in load_labelled(dataset, data, pair).boxes:
             sides.append(min(right - left, bottom - top) / max(size))
             areas.append((right - left) * (bottom - top) / math.prod(size))
-    if not sides:
-        raise R3NetError("No training pair has a region in its mask or boxes. Mark some, or set --region-steps 0.")
     whole = np.median([max(dataset.size(pair)) for pair in pairs])
     side = min(np.clip(SMALL_SIDE / np.quantile(sides, SMALL_SHARE), LEAST_SIDE, LARGEST_SIDE), whole)
     return max(2, math.ceil(side / COARSE)) * COARSE, float(np.quantile(areas, SMALL_SHARE))
@@ -77,45 +68,6 @@ def _start(shape: RegionShape, sampler: CropSampler, first: Bundle | None) -> Re
         }
         network.load_state_dict(carried, strict=False)
     return network
-
-
-def _rate(step: int, steps: int) -> float:
-    done = (step + 0.5) / steps
-    return LEARNING_RATE * min(done / WARM_UP, (1 + math.cos(math.pi * max(0, done - WARM_UP) / (1 - WARM_UP))) / 2)
-
-
-def _optimise(network: RegionNet, sampler: CropSampler, steps: int, job: Job, scratch: Path) -> list[Row]:
-    settings, device = job.settings(TrainSettings), network.mean.device
-    optimizer = torch.optim.AdamW(network.parameters(), weight_decay=WEIGHT_DECAY, fused=True)
-    rows: list[Row] = []
-    if checkpoint := read_checkpoint(scratch):
-        rows, tensors = checkpoint[0]["rows"], load(checkpoint[1])
-        network.load_state_dict(under("network", tensors))
-        load_optimizer(optimizer, tensors)
-        print(f"train: carrying on from step {rows[-1]['step']} of the regions", file=sys.stderr)
-    first, recent, saved = rows[-1]["step"] if rows else 0, [], time.monotonic()
-    for step in tqdm(range(first, steps), "regions", steps, initial=first, unit="step", disable=None):
-        torch.manual_seed(int(np.random.SeedSequence([settings.seed, 4, step]).generate_state(1)[0]))
-        pixels, features, targets = sampler.at(settings.seed, step)
-        with autocast(device, choose_precision(settings.precision, device)):
-            marks = network(pixels.to(device), features.to(device))
-        loss = region_loss(network.shape, marks, RegionTargets(*(target.to(device) for target in targets)))
-        optimizer.zero_grad()
-        loss.backward()
-        optimizer.param_groups[0]["lr"] = _rate(step, steps)
-        optimizer.step()
-        recent.append(loss.detach())
-        if (step + 1) % LOG_EVERY and step + 1 < steps:
-            continue
-        rows, recent = [*rows, {"step": step + 1, "loss/regions": float(torch.stack(recent).mean())}], []
-        if not math.isfinite(rows[-1]["loss/regions"]):
-            raise R3NetError(f"The regions' loss turned NaN or infinite by step {step + 1}. Try --precision fp32.")
-        if time.monotonic() - saved >= job.runtime.checkpoint_seconds:
-            weights = {f"network/{name}": value for name, value in network.state_dict().items()}
-            tensors = {name: value.contiguous() for name, value in (weights | optimizer_state(optimizer)).items()}
-            write_checkpoint(scratch, {"rows": rows}, save(tensors))
-            saved = time.monotonic()
-    return rows
 
 
 def _validated(
@@ -144,14 +96,22 @@ def train_regions(job: Job, build: Build, device: torch.device, first: Bundle | 
     )
 
     scratch = build.scratch / "regions"
-    (crops := scratch / "crops").mkdir(parents=True, exist_ok=True)
-    sampler = CropSampler(shape, dataset, pairs, data, store, crops)
+    sampler = CropSampler(shape, dataset, pairs, data, store, scratch / "train")
+    val = labelled_pairs(dataset, "val")[:VALIDATION_PAIRS]
+    is_on_trial = shape.has_boxes and not first and any(pair.is_marked for pair in val)
+    held_out = CropSampler(shape, dataset, val, data, store, scratch / "val") if is_on_trial else None
     torch.manual_seed(job.settings(TrainSettings).seed)
     network = _start(shape, sampler, first).to(device)
-    rows = _optimise(network, sampler, steps, job, scratch)
+    rows = optimise(network, sampler, held_out, steps, job, scratch)
     with torch.no_grad():
         thresholds, reached = choose_thresholds(shape, _validated(network.eval(), dataset, data, store), least_area)
     with closing(Logger(build.out, [*rows, {"step": steps, **reached}])) as logger:
         logger.show("train", {"step": steps, **reached})
     part = as_part(network.state_dict(), **asdict(shape), thresholds=asdict(thresholds))
-    return part, {"side": shape.side, "step": steps, "losses": rows, **reached}
+    return part, {
+        "side": shape.side,
+        "uses_features": bool(network.feature_share),
+        "step": steps,
+        "losses": rows,
+        **reached,
+    }

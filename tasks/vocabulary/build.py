@@ -10,6 +10,7 @@ from r3net.artifacts.errors import R3NetError
 from r3net.artifacts.pairs import read_pairs
 from r3net.artifacts.vocabulary import SPECIAL_WORDS, write_vocabulary
 from r3net.job import Job
+from r3net.no_change import needs_no_words
 from r3net.tasks.vocabulary.settings import VocabularySettings
 from r3net.tokenizer import tokenize
 
@@ -36,7 +37,7 @@ def build(job: Job, build: Build) -> None:
     pairs = read_pairs(job.source("ingest")).split("train")
     captions = [[tokenize(caption) for caption in pair.captions] for pair in pairs]
     sentences = Counter(words for group in captions for words in group if words)
-    if not sentences and any(pair.has_regions for pair in pairs):
+    if needs_no_words(pairs):
         write_vocabulary(build.out, {"pairs": len(pairs), "captions": 0, "kept_words": 0}, {}, {}, [[]] * len(pairs))
         return
     if not sentences:

@@ -87,4 +87,7 @@ def read(folder: Path) -> list[Pair]:
     unsplit = [line for line, pair in listed if not pair.split]
     if 0 < len(unsplit) < len(pairs):
         raise R3NetError(f"{file}, line {unsplit[0]}: no split, though other pairs have one. Fill in all, or none.")
-    return with_splits(pairs) if unsplit else pairs
+    pairs = with_splits(pairs) if unsplit else pairs
+    # Boxes that are only there to judge a captioned split say nothing of the others.
+    boxed = {pair.split for pair in pairs if pair.boxes or pair.mask or not pair.captions}
+    return [pair if pair.split in boxed else pair._replace(boxes=None) for pair in pairs]

@@ -34,7 +34,7 @@ def leaks(dataset: Dataset) -> list[str]:
         }
         counts.update([what for what, holds in shared.items() if holds][:1])
     return [
-        f"{count:,} of the {len(held_out):,} held-out pairs {what}, so the scores are too good. "
+        f"{count:,} of the {len(held_out):,} held-out pairs {what}, so the scores may be too good. "
         "Give related pairs one group and one split."
         for what, count in counts.items()
     ]
