@@ -62,7 +62,7 @@ def accuracy(model: str, scenes: list[list[Crop]]) -> None:
         print(f"{name}: F1 {f_score(*np.sum(counts, 0)):.1f} over the pixels of {len(cases)} pairs", flush=True)
 
 
-def cost(model: str, scenes: list[np.ndarray], side: int, folder: Path) -> None:
+def cost(model: str, scenes: list[np.ndarray], side: int, tile: int, folder: Path) -> None:
     """Of the whole command, on GeoTIFFs paved with the scenes."""
     step = scenes[0].shape[1]
     for image, name in enumerate(("before.tif", "after.tif")):
@@ -71,6 +71,7 @@ def cost(model: str, scenes: list[np.ndarray], side: int, folder: Path) -> None:
                 part = scenes[number % len(scenes)][image, : side - top, : side - left].transpose(2, 0, 1)
                 file.write(part, window=Window(left, top, part.shape[2], part.shape[1]))
     line = [str(Path(sys.executable).with_name("r3net")), "caption", "before.tif", "after.tif", "--model", model]
+    line += ["--tile", str(tile)]
     started = time.monotonic()
     process = subprocess.Popen([*line, "--geojson", "changes.geojson", "--mask", "changes.tif"], cwd=folder)
     _, status, usage = os.wait4(process.pid, 0)
@@ -85,13 +86,14 @@ def main() -> None:
     parser.add_argument(
         "--sides", type=int, nargs="*", default=[], help="Time pairs of these sizes, in place of scoring."
     )
+    parser.add_argument("--tile", type=int, default=256, help="For the timed pairs.")
     arguments = parser.parse_args()
     scenes = read_scenes(arguments.data)
     if not arguments.sides:
         accuracy(arguments.model, scenes)
     for side in arguments.sides:
         with tempfile.TemporaryDirectory() as folder:
-            cost(arguments.model, [rejoined(crops)[0] for crops in scenes], side, Path(folder))
+            cost(arguments.model, [rejoined(crops)[0] for crops in scenes], side, arguments.tile, Path(folder))
 
 
 if __name__ == "__main__":

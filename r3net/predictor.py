@@ -57,6 +57,7 @@ class Predictor:
 
     @torch.inference_mode()
     def strangeness(self, views: Iterable[View]) -> float:
+        """Of the median image. Above 1 is unfamiliar."""
         assert self.describe.familiarity
         looks = self._cells(list(map(self.prepare, views))).mean(1, dtype=torch.float32).cpu()
-        return float(self.describe.familiarity.distances(looks).mean())
+        return float(self.describe.familiarity.distances(looks).median() / self.describe.familiarity.limit)

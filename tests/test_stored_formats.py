@@ -7,13 +7,15 @@ import pytest
 import zarr
 
 from pipeline import Captioner
-from r3net.artifacts.cache import Cache
+from r3net.artifacts.cache import Cache, Entry
 from r3net.artifacts.checkpoint import read_checkpoint
-from r3net.artifacts.features import FeatureStore
+from r3net.artifacts.feature_index import read_origins
+from r3net.artifacts.features import FeatureStore, read_rows
 from r3net.artifacts.history import read_blind_caption, read_history
 from r3net.artifacts.pairs import read_pairs
-from r3net.artifacts.predictions import read_predictions
+from r3net.artifacts.predictions import decode_mask, read_predictions
 from r3net.artifacts.runs import read_run
+from r3net.artifacts.scores import read_warnings
 from r3net.artifacts.vocabulary import read_labels, read_vocabulary
 from tests.support import ROOT, paint
 
@@ -60,3 +62,18 @@ def test_stored_runs_compare_and_keep_their_cache(workdir, r3net):
     assert "r3net_plus against r3net_ssp: CIDEr" in r3net("compare", "r3net_ssp", "r3net_plus", "--workdir", workdir)
     (workdir / "cache/locks").mkdir()
     assert r3net("gc", "--workdir", workdir) == "Nothing to remove.\n"
+
+
+def test_format_2_opens_and_its_model_still_says_the_same():
+    folder = FIXTURE.with_name("format2")
+    said = Captioner.load(folder / "model", device="cpu").caption(folder / "test1_a.png", folder / "test1_b.png")
+    stored, pair = read_predictions(folder), read_pairs(folder).split("test")[1]
+    finding = stored.findings[1]
+    assert (said.text, said.unfamiliar) == (stored.captions[1], finding["unfamiliar"])
+    assert said.change_probability == pytest.approx(finding["change_probability"], abs=0.01)
+    assert list(said.regions[0].box) == pytest.approx(finding["regions"][0]["box"], abs=1)
+    assert (said.mask == decode_mask(finding["mask"])).mean() > 0.98
+    assert (pair.mask, pair.boxes[0][4], read_pairs(folder).size(pair)) == ("test1_mask.png", "red", (64, 48))
+    rows = read_rows(Entry(folder, {"outputs": ["rows.json"]}))
+    assert {row.image: row.origin for row in rows} == read_origins(folder)
+    assert any("too small" in warning for warning in read_warnings(folder))

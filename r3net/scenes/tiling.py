@@ -32,13 +32,13 @@ def may_need_tiles(predict: Predictor, scene: Scene, tile: int | None) -> bool:
 
 
 def _choose_tile(predict: Predictor, scene: Scene) -> int | None:
-    """A large picture may show more ground, or the usual view in more pixels. Which looks more familiar decides."""
+    """A large picture may show more ground, or the usual view in more pixels. Then its tiles look strange."""
     size, is_huge = f"{scene.size[0]:,} × {scene.size[1]:,} pixels", math.prod(scene.size) > MAX_PIXELS
     if predict.bundle.side:
         side = min(max(predict.bundle.side, LEAST_TILE), LARGEST_TILE)
         tiles = list(chain(*tile_rows(scene.size, side)))
         probed = (scene.view(tiles[n * len(tiles) // (PROBED_TILES + 1)].box) for n in range(1, PROBED_TILES + 1))
-        if scene.map or is_huge or predict.strangeness(probed) < predict.strangeness([scene.whole()]):
+        if scene.map or is_huge or predict.strangeness(probed) < max(1, predict.strangeness([scene.whole()])):
             logger.warning(
                 f"The model learned on {side:,} pixels, so it cuts larger images into such tiles. See --tile."
             )

@@ -23,7 +23,7 @@ from r3net.training.settings import TrainSettings
 from r3net.training.trainer import load_optimizer, optimizer_state, under
 
 LEARNING_RATE, WARM_UP, WEIGHT_DECAY = 5e-3, 0.1, 0.05
-TRIAL_SHARE, TRIAL_BATCHES, TRIAL_GAIN = 0.2, 20, 0.1
+TRIAL_SHARE, TRIAL_BATCHES, TRIAL_GAIN = 0.2, 20, 0.25  # features always help at first, so they must help much
 LOG_EVERY = 50
 
 
