@@ -26,7 +26,7 @@ def test_a_copied_model_says_what_the_decode_stage_said(learnt, model):
 
 def test_the_command_prints_the_caption_alone_and_draws_a_figure(learnt, model, tmp_path, r3net):
     before, after = sides(learnt, "test1")
-    Image.open(after).resize((96, 60)).save(tmp_path / "wider.png")
+    Image.open(after).resize((80, 50)).save(tmp_path / "wider.png")
     said = r3net("caption", before, tmp_path / "wider.png", "--model", model, "--figure", tmp_path / "figure.png")
     assert said == "a red square has appeared\n"
     assert Image.open(tmp_path / "figure.png").size == (1288, 640)

@@ -9,6 +9,7 @@ from r3net.model.settings import PAPER_VARIANTS
 from tests.support import read
 
 
+@pytest.mark.slow
 def test_the_ablation_shares_features_and_writes_three_formats(demo, tmp_path):
     project = demo.copy(tmp_path)
     shards = project.shards()

@@ -85,6 +85,7 @@ def test_extraction_does_not_start_without_space(project, monkeypatch):
     assert len(project.shards()) == 1
 
 
+@pytest.mark.slow
 def test_a_write_that_finds_no_room_leaves_the_cache_sound(project):
     def limit():
         resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, 200_000))

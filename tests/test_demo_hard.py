@@ -56,6 +56,7 @@ def test_the_judge(caption, alone, twinned):
     assert verdicts == [alone, twinned]
 
 
+@pytest.mark.slow
 def test_a_run_renders_it_and_judges_its_facts(tmp_path):
     project = Project(tmp_path, dataset="demo_hard", scenes=5)
     assert project.shell().returncode == 0

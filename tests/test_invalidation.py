@@ -105,7 +105,7 @@ def test_weights_count_by_content(project, random_weights, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("image", "stages"), [("test1_b", {"decode", "score"}), ("val1_a", {"train"}), ("train1_b", FROM_TRAIN)]
+    ("image", "stages"), [("test1_b", {"decode", "score"}), ("val1_a", FROM_TRAIN), ("train1_b", FROM_TRAIN)]
 )
 def test_an_edited_image(single_step, image, stages):
     project = single_step

@@ -49,7 +49,7 @@ def test_masks_and_captions_teach_one_model_whose_words_and_regions_agree(photo)
 
 
 def test_regions_are_in_the_pixels_of_the_upright_after_image(marked, tmp_path):
-    captioner, (before, after) = Captioner.load(marked.out() / "model"), sides(marked, "test1")
+    captioner, (before, after) = Captioner.load(marked.out() / "model", tile=200), sides(marked, "test1")
     exif = Image.Exif()
     exif[0x0112] = 6
     Image.open(after).resize((192, 144), Image.NEAREST).rotate(90, expand=True).save(tmp_path / "turned.png", exif=exif)

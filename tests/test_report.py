@@ -1,6 +1,7 @@
 import json
 
 import numpy as np
+import pytest
 from PIL import Image
 
 from r3net.artifacts.cache import Build, read_manifest
@@ -21,6 +22,7 @@ def test_published_scores_need_the_full_dataset(demo):
     assert 'class="published"' not in (demo.out() / "report.html").read_text()
 
 
+@pytest.mark.slow
 def test_a_report_on_all_of_clevr_changes_test_pairs_stays_small(project):
     rng, count = np.random.default_rng(0), FULL_SIZES["clevr_change"]["test"]
     Image.fromarray(rng.integers(0, 256, (300, 300, 3), dtype=np.uint8)).save(

@@ -43,7 +43,8 @@ def test_ordinary_text_is_tokenized_as_the_jar_does():
 
 @needs_java
 def test_every_real_sentence_is_tokenized_as_the_jar_does():
-    sentences = sorted({sentence for file in shared("").rglob("*.json") for sentence in sentences_in(read(file))})
+    files = [file for file in shared("").rglob("*.json") if file.parent.name != "odd_inputs"]
+    sentences = sorted({sentence for file in files for sentence in sentences_in(read(file))})
     assert len(sentences) == 20_721
     assert list(map(normalise, sentences)) == by_jar(sentences)
 

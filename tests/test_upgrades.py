@@ -126,6 +126,7 @@ def test_feature_code_that_makes_the_same_features_costs_a_check(project, code):
     assert len({(shard / "features.zarr/c/0/0/0/0").stat().st_ino for shard in project.shards()}) == 1
 
 
+@pytest.mark.slow
 def test_a_loader_that_reads_some_images_differently_costs_those_and_their_readers(project, code):
     Image.open(project.data / "test1_b.png").convert("L").save(project.data / "test1_b.png")
     project.run()
@@ -135,6 +136,7 @@ def test_a_loader_that_reads_some_images_differently_costs_those_and_their_reade
     assert extracted(project.shards() - before) == 1
 
 
+@pytest.mark.slow
 def test_a_backbone_that_makes_slightly_other_features_costs_them_all_and_training(project, code):
     before = project.shards()
     edit_text(code / "model/backbones/backbone.py", "self.network(((", "self.network(1.002 * ((")

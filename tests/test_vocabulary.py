@@ -1,10 +1,13 @@
 import shutil
 from collections import Counter
 
+import pytest
+
 from r3net.artifacts.pairs import SPLITS, read_pairs
 from tests.support import Project, paint, read, shared
 
 
+@pytest.mark.slow
 def test_real_spot_the_diff_annotations_give_the_known_counts(tmp_path):
     project = Project(tmp_path, dataset="spot_the_diff", preset="paper")
     shutil.copytree(shared("spot_the_diff/annotations"), project.data / "annotations")

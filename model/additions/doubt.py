@@ -1,6 +1,6 @@
 """How sure a model may be: that something changed, and that it has seen such images."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 import torch.nn.functional as F
@@ -11,8 +11,9 @@ from r3net.model.paper.decoder import Decoder
 from r3net.model.settings import END, START
 
 SUREST = 15.0  # logits
-KEPT_IMAGES, NEIGHBOURS = 1000, 3
-QUANTILE, MARGIN = 0.95, 1.2  # the limit is this many times the distance that so many validation images stay within
+RANK, RIDGE = 512, 0.01  # the latter is added to the variance along each direction; a channel's is about 1
+# The limit, from the validation pairs' distances. One odd scene among them must not make everything familiar.
+QUANTILE, TIMES_QUANTILE, TIMES_MEDIAN = 0.95, 1.2, 2.2
 
 
 def says_change(decoder: Decoder, change: Change, no_change: list[list[int]]) -> Tensor:
@@ -56,28 +57,32 @@ class Calibration:
 
 @dataclass(frozen=True)
 class Familiarity:
-    """An image is unfamiliar if its mean features are far from those of its nearest training images."""
+    """An image is unfamiliar if its mean features are far from the training images', by Mahalanobis's distance."""
 
+    centre: Tensor
     deviation: Tensor
-    known: Tensor  # (images, channels)
+    directions: Tensor  # (channels, rank), along which the training images vary
+    excused: Tensor  # (rank,): the share of a step along each that does not count
     limit: Tensor
 
     def distances(self, looks: Tensor) -> Tensor:
-        apart = torch.cdist(looks / self.deviation, self.known.float() / self.deviation)
-        return apart.topk(min(NEIGHBOURS, len(self.known)), largest=False).values.mean(-1)
+        x, directions = (looks - self.centre) / self.deviation, self.directions.float()
+        return (x - (x @ directions * self.excused) @ directions.T).norm(dim=-1)
 
     def is_unfamiliar(self, looks: Tensor) -> Tensor:
         """(pairs, 2, channels) → (pairs,). One strange image is enough."""
-        return (self.distances(looks.flatten(0, 1)).view(-1, 2) > self.limit).any(1)
+        return (self.distances(looks) > self.limit).any(1)
 
     @classmethod
     def fit(cls, train: Tensor, val: Tensor) -> "Familiarity":
         """Both are (pairs, 2, channels)."""
         known = train.flatten(0, 1).unique(dim=0)
-        known = known[torch.linspace(0, len(known) - 1, min(len(known), KEPT_IMAGES)).long()]
-        deviation = known.std(0, correction=0)
-        draft = cls(deviation + 0.1 * deviation.mean() + 1e-6, known.half(), torch.zeros(()))
-        worse = draft.distances(val.flatten(0, 1)).view(-1, 2).amax(1)
-        # Validation images that repeat the training images must not make every new one strange.
-        usual = max(worse.quantile(QUANTILE), draft.distances(known).quantile(QUANTILE))
-        return cls(draft.deviation, draft.known, MARGIN * usual + 1e-3)
+        deviation, centre = torch.std_mean(known, 0, correction=0)
+        deviation = deviation + 0.1 * deviation.mean() + 1e-6
+        _, lengths, directions = torch.linalg.svd((known - centre) / deviation, full_matrices=False)
+        excused = 1 - (RIDGE / (lengths[:RANK] ** 2 / len(known) + RIDGE)).sqrt()
+        draft = cls(centre, deviation, directions[:RANK].T.half(), excused, torch.zeros(()))
+        worse = draft.distances(val).amax(1)
+        limit = min(TIMES_QUANTILE * worse.quantile(QUANTILE), TIMES_MEDIAN * worse.median())
+        # Validation images that repeat the training images must not make those strange.
+        return replace(draft, limit=max(limit, TIMES_QUANTILE * draft.distances(known).max()) + 1e-3)
