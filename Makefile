@@ -11,7 +11,6 @@ test: lint
 	$(PYTEST) -m "not slow"
 
 test-full: lint
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev,serve]"
 	$(BIN)/r3net setup --spice
 	$(PYTEST) $(SELECT)
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from r3net.artifacts.digests import digest_bytes, digest_file
+from r3net.artifacts.digests import digest_bytes, digest_file, digest_value
 from r3net.artifacts.errors import R3NetError
 from r3net.artifacts.files import read_versioned, write_json
 from r3net.artifacts.vocabulary import Vocabulary
@@ -60,7 +60,11 @@ def write_bundle(folder: Path, bundle: Bundle) -> None:
     config["parts"] = {
         name: part.config | {"sha256": digest_bytes(part.tensors)} for name, part in bundle.parts.items()
     }
-    write_json(folder / CONFIG, config | {"weights_sha256": digest_bytes(bundle.weights)})
+    config |= {
+        "weights_sha256": digest_bytes(bundle.weights),
+        "vocabulary_sha256": digest_value(vars(bundle.vocabulary)),
+    }
+    write_json(folder / CONFIG, config)
     write_json(folder / WORDS, {"format": FORMAT, **vars(bundle.vocabulary)})
 
 
@@ -72,15 +76,20 @@ def read_bundle(folder: Path) -> Bundle:
     try:
         vocabulary = Vocabulary(words["words"], words["skeleton"])
         sound = digest_bytes(weights) == config["weights_sha256"] and len(vocabulary.words) == config["model"]["words"]
+        sound &= len(vocabulary.skeleton) == config["model"]["skeleton_words"] and isinstance(config["backbone"], dict)
+        sound &= all(isinstance(word, str) for word in vocabulary.words + vocabulary.skeleton)
+        sound &= config.get("vocabulary_sha256") in (None, digest_value(vars(vocabulary)))  # format 1 has none
         listed = {name: config["parts"][name] for name in PARTS if name in config.get("parts", {})}
         parts = {name: Part(about, _part_file(folder, name).read_bytes()) for name, about in listed.items()}
         sound &= all(digest_bytes(part.tensors) == part.config.pop("sha256") for part in parts.values())
         later = (parts, tuple(config.get("no_change", ())), config.get("side"))
         bundle = Bundle(config["model"], config["backbone"], config["max_words"], vocabulary, weights, *later)
-    except (KeyError, TypeError, FileNotFoundError):
+    except (KeyError, TypeError, AttributeError, FileNotFoundError):
         sound = False
     if not sound:
-        raise R3NetError(f"The files in {folder} are damaged, or come from different models. Copy the folder again.")
+        raise R3NetError(
+            f"The files in {folder} are damaged or edited, or come from different models. Copy the folder again."
+        )
     return bundle
 
 
@@ -91,7 +100,10 @@ def write_run_settings(folder: Path, settings: dict[str, Any]) -> None:
 def read_run_settings(folder: Path) -> dict[str, Any]:
     """Empty for a bundle taken straight from the cache."""
     path = folder / RUN_SETTINGS
-    return dict(read_versioned(path, FORMAT)["settings"]) if path.exists() else {}
+    settings = read_versioned(path, FORMAT).get("settings") if path.exists() else {}
+    if not isinstance(settings, dict):
+        raise R3NetError(f"{path} has no settings. Copy the folder again.")
+    return settings
 
 
 def write_backbone(folder: Path, tensors: bytes, origin: str) -> None:
@@ -107,4 +119,4 @@ def included_backbone(folder: Path) -> tuple[Path, str] | None:
     about, path = read_versioned(folder / BACKBONE_ORIGIN, FORMAT), folder / BACKBONE
     if not path.is_file() or digest_file(path) != about.get("sha256"):
         raise R3NetError(f"{path} is missing, or not the weights that the model was trained on. Copy the folder again.")
-    return path, about["origin"]
+    return path, str(about.get("origin"))

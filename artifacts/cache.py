@@ -136,7 +136,7 @@ class Cache:
             manifest |= {"seconds": round(time.monotonic() - started, 2), "finished": datetime.now(UTC).isoformat()}
             write_json(build.out / MANIFEST, manifest | {"checksum": digest_value(manifest)})
             for path in files_in(build.out):
-                with path.open("rb") as file:
+                with path.open("r+b") as file:  # Windows syncs only what is open for writing
                     os.fsync(file.fileno())
         except Exception:
             shutil.rmtree(build.out)

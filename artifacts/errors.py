@@ -2,16 +2,33 @@
 
 import difflib
 import errno
+import re
 from collections.abc import Iterable, Sequence
+
+LONGEST_WORD, LONGEST_LINE = 300, 1200
+
+
+def _shortened(text: str, most: int) -> str:
+    return text if len(text) <= most else f"{text[: most // 2]}…{text[-most // 3 :]}"
+
+
+def tamed(message: str) -> str:
+    """A message may quote a user's file name or cell, which must neither steer a terminal nor flood it."""
+    lines = (re.sub(r"\S+", lambda word: _shortened(word[0], LONGEST_WORD), line) for line in message.split("\n"))
+    text = "\n".join(_shortened(line, LONGEST_LINE) for line in lines)
+    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
 
 
 class R3NetError(Exception):
     """Its message names what is wrong, where, and the cure. It is shown without a traceback."""
 
+    def __str__(self) -> str:
+        return tamed(super().__str__())
+
 
 def suggestion(word: str, choices: Iterable[str]) -> str:
     choices = list(choices)
-    close = difflib.get_close_matches(word.lower(), choices, n=1)
+    close = difflib.get_close_matches(word.lower()[:LONGEST_WORD], choices, n=1)
     return f"Did you mean {close[0]}?" if close else f"Choose from: {', '.join(choices)}."
 
 
@@ -25,9 +42,13 @@ def listing(items: Sequence[str], most: int | None = 10) -> str:
 def describe(error: BaseException) -> str:
     if isinstance(error, R3NetError):
         return str(error)
+    if isinstance(error, MemoryError) or re.search("can't allocate memory|out of memory", str(error)):  # torch's
+        return "There is not enough memory. Lower --batch-size, --image-size, --tile or the model's sizes."
+    if isinstance(error, ModuleNotFoundError):
+        return f"This needs {error.name}, which is not installed. Install it, or r3net with all its dependencies."
     if not isinstance(error, OSError) or not error.strerror:
-        return f"{type(error).__name__}: {error}"
-    cause = f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
+        return tamed(f"{type(error).__name__}: {error}")
+    cause = tamed(f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}.")
     if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
         return f"{cause} Free some space (`r3net gc` keeps what this run has made), then repeat the command."
     if error.errno in (errno.EROFS, errno.EACCES, errno.EPERM):

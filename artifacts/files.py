@@ -4,6 +4,8 @@ import json
 import os
 import shutil
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +15,7 @@ from r3net.artifacts.errors import R3NetError
 
 
 def user_cache() -> Path:
-    """Where the tagger and SPICE's jars live."""
+    """Where the tagger, SPICE's jars and the general model's word vectors live."""
     return Path(os.environ.get("R3NET_CACHE") or user_cache_path("r3net"))
 
 
@@ -56,6 +58,8 @@ def read_json(path: Path) -> Any:
         raise R3NetError(f"{path}, {place}: not valid JSON ({error.msg}). Mend it or fetch it again.") from None
     except UnicodeDecodeError as error:
         raise R3NetError(f"{path}, byte {error.start}: not UTF-8 text. Save it as UTF-8.") from None
+    except ValueError:
+        raise R3NetError(f"{path} has a number of thousands of digits. Shorten it, or put it in quotes.") from None
     except RecursionError:
         raise R3NetError(f"{path}: nested too deeply to be the expected file. Check the path.") from None
 
@@ -72,3 +76,24 @@ def read_versioned(path: Path, version: int) -> dict[str, Any]:
 
 def files_in(folder: Path) -> list[Path]:
     return sorted(path for path in folder.rglob("*") if path.is_file())
+
+
+@contextmanager
+def new_folder(folder: Path) -> Iterator[Path]:
+    """Gives a draft to fill, which becomes `folder` if all goes well. Nothing of a user's is replaced."""
+    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
+        raise R3NetError(f"{folder} exists, and is not empty. Remove it, or name a new folder.")
+    draft = folder.resolve().with_name(f".{folder.resolve().name}.{uuid.uuid4().hex[:8]}")
+    try:
+        draft.mkdir(parents=True)
+    except OSError as error:
+        raise R3NetError(f"{folder} could not be written ({error.strerror}). Choose another place.") from None
+    try:
+        yield draft
+        if folder.exists():  # it may be someone's current folder
+            for path in draft.iterdir():
+                path.rename(folder / path.name)
+        else:
+            draft.rename(folder)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)

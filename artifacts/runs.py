@@ -14,8 +14,9 @@ from r3net.artifacts.history import LOG, TENSORBOARD
 
 FORMAT = 1
 RUN, PROVENANCE = "run.json", "provenance.json"
-REPORT, MODEL = "report.html", "model"
-OPTIONAL = ("table2.csv", "table5.csv", "accuracy.csv", LOG, TENSORBOARD, MODEL)  # ours, though not every run has them
+REPORT, PICTURES, MODEL = "report.html", "report-pictures", "model"
+# Ours, though not every run has them.
+OPTIONAL = ("table2.csv", "table5.csv", "accuracy.csv", LOG, TENSORBOARD, MODEL, PICTURES)
 
 
 def check_replaceable(folder: Path, marker: str = RUN) -> None:
@@ -50,9 +51,14 @@ def _retire(old: Path, folder: Path) -> None:
 
 
 def publish_run(
-    cache: Cache, folder: Path, entries: dict[str, Entry], ran: dict[str, float], settings: dict[str, Any]
+    cache: Cache,
+    folder: Path,
+    entries: dict[str, Entry],
+    ran: dict[str, float],
+    about: dict[str, Any],
+    amend: Callable[[Path], None],
 ) -> None:
-    """`ran` has the seconds of each stage that this command ran."""
+    """`ran` has the seconds of each stage that this command ran. `about` joins run.json, before `amend` runs."""
     stages = {
         stage: {
             "status": "ran" if stage in ran else "cached",
@@ -62,7 +68,8 @@ def publish_run(
         }
         for stage, entry in entries.items()
     }
-    shards = {shard.name: read_manifest(shard) or {} for shard in read_index(entries["features"].path)}
+    index = read_index(entries["features"].path) if "features" in entries else {}
+    shards = {shard.name: read_manifest(shard) or {} for shard in index}
     provenance = {
         "stages": {stage: entry.manifest for stage, entry in entries.items()},
         "feature_shards": {
@@ -80,7 +87,8 @@ def publish_run(
             with (new / LOG).open("a") as log:
                 log.write(f"\nFine-tuning on CIDEr\n{(reinforced.path / LOG).read_text()}")
         write_json(new / PROVENANCE, {"format": FORMAT, **provenance})
-        write_json(new / RUN, {"format": FORMAT, "stages": stages, "settings": settings})
+        write_json(new / RUN, {"format": FORMAT, "stages": stages, **about})
+        amend(new)
 
     replace_folder(cache, folder, fill)
 

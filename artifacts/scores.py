@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import Any
 
-from r3net.artifacts.errors import R3NetError
 from r3net.artifacts.files import read_json, read_versioned, write_json
 
 FORMAT = 1
@@ -14,7 +13,8 @@ SCORES, PAIR_SCORES, CAPTIONS, REFERENCES = FILES = (
     "references.json",
 )
 WARNINGS = "warnings.json"
-SCALE = "All scores are × 100. CIDEr is pycocoevalcap's, which is CIDEr-D."
+SCALE = "All scores are × 100. CIDEr is pycocoevalcap's, which is CIDEr-D. METEOR is the METEOR 1.5 jar, not NLTK's."
+WEIGHTLESS = "It weighs a phrase by how few pairs' references have it, so it needs pairs whose references differ."
 HEADLINE = ("BLEU-4", "METEOR", "ROUGE-L", "CIDEr", "SPICE")
 REGION_COLUMNS = ("precision", "recall", "F1", "IoU", "mAP")
 
@@ -66,17 +66,5 @@ def write_coco(folder: Path, captions: dict[str, str], references: dict[str, lis
     write_json(folder / REFERENCES, about | {"images": [{"id": id} for id in references], "annotations": annotations})
 
 
-def read_coco(path: Path) -> list[tuple[str, str]]:
-    """(id, caption) for each row of a results file or an annotations file."""
-    content = read_json(path)
-    rows = content.get("annotations") if isinstance(content, dict) else content
-    if not isinstance(rows, list) or not rows:
-        raise R3NetError(
-            f'{path} has no captions. Expected a list of {{"image_id", "caption"}}, alone or as "annotations".'
-        )
-    for number, row in enumerate(rows, 1):
-        if not (
-            isinstance(row, dict) and isinstance(row.get("image_id"), str | int) and isinstance(row.get("caption"), str)
-        ):
-            raise R3NetError(f'{path}, entry {number}: expected an "image_id" and a "caption" as text. Mend the entry.')
-    return [(str(row["image_id"]), row["caption"]) for row in rows]
+def read_captions(folder: Path) -> list[tuple[str, str]]:
+    return [(row["image_id"], row["caption"]) for row in read_json(folder / CAPTIONS)]

@@ -9,9 +9,9 @@ from benchmarks.plain_model import PlainModel
 from benchmarks.timing import BusyClock, Result, count_flops, race
 from r3net.feature_source import FeatureSource
 from r3net.inference import changes
-from r3net.model.decoding.greedy import greedy
 from r3net.model.interface import Change
 from r3net.model.paper.network import R3Net
+from r3net.model.paper.writing import most_probable, write
 from r3net.model.settings import END
 from r3net.prefetch import batched
 from r3net.training.distributed import Replica
@@ -78,7 +78,7 @@ def _end_like_a_trained_model(network: R3Net, change: Change) -> float:
     low, high = -10.0, 10.0
     for _ in range(9):
         network.decode.out.bias[END] = middle = (low + high) / 2
-        words = float((greedy(network.decode, change, STEPS).tokens > END).sum(1).float().mean())
+        words = float((write(network.decode, change, STEPS, most_probable).tokens > END).sum(1).float().mean())
         low, high = (middle, high) if words > MEAN_WORDS else (low, middle)
     return words
 
@@ -99,7 +99,7 @@ def decoding(material: Material) -> Result:
 
     def ours(limit: int | None = None) -> None:
         for change in changes(network, source, pairs[:limit]):
-            greedy(network.decode, change, STEPS).tokens.tolist()
+            write(network.decode, change, STEPS, most_probable).tokens.tolist()
 
     times = race(plain, ours, in_a_row=2)
     return Result(

@@ -50,7 +50,7 @@ class Network(nn.Module):
 
     def __init__(self, settings: ModelSettings, shape: DataShape) -> None:
         super().__init__()
-        self.settings, self.shape = settings, shape
+        self.settings, self.shape, self.cells = settings, shape, shape.rows * shape.columns
 
     def calibrate(self, sample: Callable[[], ImagePairs]) -> None:
         """Before training, a variant may take statistics from a sample of the training pairs."""

@@ -7,6 +7,9 @@ Variant = Literal["baseline", "rrm", "r3net", "r3net_ssp", "r3net_plus", "r3net_
 PAPER_VARIANTS = ("baseline", "rrm", "r3net", "r3net_ssp")
 PAD, UNKNOWN, START, END = range(4)
 NORM_GROUPS = 32
+MOST_WIDTH, MOST_WORDS = 8192, 1000
+SIZES = ("width", "heads", "localizer_width", "lstm_size", "visual_size", "word_size")
+LAYOUT_SIZE = 20  # numbers that say how much a map marks, and where
 DROPOUTS = ("dropout", "attention_dropout", "feature_dropout")
 
 
@@ -36,11 +39,13 @@ class ModelSettings:
     def __post_init__(self) -> None:
         if self.variant not in get_args(Variant):
             raise ValueError(f"{self.variant} is not a variant. This r3net has {', '.join(get_args(Variant))}")
+        for name in (name for name in SIZES if not 1 <= getattr(self, name) <= MOST_WIDTH):
+            raise ValueError(f"--{name.replace('_', '-')} must be from 1 to {MOST_WIDTH:,}")
         if self.width % self.heads:
             raise ValueError(f"--width ({self.width}) must be a multiple of --heads ({self.heads})")
         if self.localizer_width % NORM_GROUPS:
             raise ValueError(f"--localizer-width must be a multiple of {NORM_GROUPS}")
-        if max(getattr(self, name) for name in DROPOUTS) >= 1:
+        if not all(0 <= getattr(self, name) < 1 for name in DROPOUTS):
             raise ValueError("--dropout, --attention-dropout and --feature-dropout must be below 1")
 
     @property

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from pipeline.tables import as_cell
 from r3net.artifacts.scores import HEADLINE, SCALE, groups_of
 
 Scores = dict[str, list[dict[str, Any]]]  # variant → each seed's scores.json
@@ -97,8 +98,7 @@ def as_latex(table: Table, note: str) -> str:
 
 
 def write_csv(path: Path, table: Table) -> None:
-    # A spreadsheet would take a type such as "=1+1" for a formula.
-    columns = [f"'{column}" if column.startswith(tuple("=+-@")) else column for column in table.columns]
+    columns = list(map(as_cell, table.columns))
     with path.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file)
         writer.writerow(table.labels + [f"{column} {part}" for column in columns for part in ("mean", "sd")])

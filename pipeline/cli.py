@@ -5,13 +5,17 @@ import importlib
 import os
 import sys
 from collections.abc import Sequence
-from pathlib import Path
 from typing import NoReturn
 
-from pipeline.flags import check_known, dashed
+from pipeline.flags import Flag, check_known, dashed, flags_of
 from pipeline.options import FLAGS
 from pipeline.tables import never_fail_to_print, show_warnings
 from r3net.artifacts.errors import R3NetError, describe, suggestion
+from r3net.general.settings import GeneralSettings
+from r3net.paths import with_home
+from r3net.processes import Terminated, exit_on_sigterm
+
+WEIGHTS_HELP = "The backbone weights that the model was trained on. Default: its own, or the hub's."
 
 
 class Parser(argparse.ArgumentParser):
@@ -27,11 +31,12 @@ def _add_run_flags(parser: argparse.ArgumentParser, *names: str) -> None:
 
 def _add_model_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--model", required=True, help="A model folder, such as runs/demo/model, or a Hugging Face repo."
+        "--model",
+        help="A model folder, such as runs/demo/model, an exported one, or a Hugging Face repo. "
+        "Default: the general model, which needs no training.",
     )
-    parser.add_argument(
-        "--weights", help="The backbone weights that the model was trained on. Default: its own, or the hub's."
-    )
+    parser.add_argument("--look-for", help=flags_of(GeneralSettings)["look_for"].help)
+    parser.add_argument("--weights", help=WEIGHTS_HELP)
     parser.add_argument("--device", default="auto", help=FLAGS["device"].help)
     parser.add_argument("--beam-size", type=int, help=f"{FLAGS['beam_size'].help} Default: that of the model's run.")
     for name in ("tile", "bands"):
@@ -49,33 +54,61 @@ def build_parser() -> tuple[Parser, dict[str, Parser]]:
     def command(name: str, purpose: str) -> argparse.ArgumentParser:
         return subparsers.add_parser(name, help=purpose, description=purpose)
 
-    caption = command("caption", "Caption two images, or a list of pairs.")
-    caption.add_argument("before", nargs="?", help="The earlier image.")
-    caption.add_argument("after", nargs="?", help="The later image.")
+    caption = command("caption", "Caption two images, two folders of them, or a list of pairs.")
+    caption.add_argument("before", nargs="?", help="The earlier image, or a folder of them.")
+    caption.add_argument("after", nargs="?", help="The later image, or a folder of them with the same names.")
     caption.add_argument(
-        "--pairs", type=Path, help="A CSV or JSONL file with before and after. Prints a JSON line per pair."
+        "--pairs", type=with_home, help="A CSV or JSONL file with before and after. Prints a JSON line per pair."
     )
     caption.add_argument(
         "--json", action="store_true", help="Print JSON: regions, probabilities, skeleton and attention."
     )
     caption.add_argument(
-        "--figure", type=Path, help="Draw both images, with the regions outlined, into this image file."
+        "--figure", type=with_home, help="Draw both images, with the regions outlined, into this image file."
     )
     caption.add_argument(
-        "--mask", type=Path, help="Write a mask, 255 where it changed: .png, or .tif with the georeference."
+        "--mask", type=with_home, help="Write a mask, 255 where it changed: .png, or .tif with the georeference."
     )
-    caption.add_argument("--geojson", type=Path, help="Write the regions of a GeoTIFF as polygons on the map.")
-    caption.add_argument("--figures", type=Path, help="With --pairs: a folder for each pair's figure.")
-    caption.add_argument("--masks", type=Path, help="With --pairs: a folder for each pair's mask.")
+    caption.add_argument("--geojson", type=with_home, help="Write the regions of a GeoTIFF as polygons on the map.")
+    caption.add_argument("--figures", type=with_home, help="For many pairs: a folder for each pair's figure.")
+    caption.add_argument("--masks", type=with_home, help="For many pairs: a folder for each pair's mask.")
+    caption.add_argument(
+        "--draft",
+        type=with_home,
+        help="For many pairs: a new folder for what was found, as a dataset to correct and train on.",
+    )
     _add_model_flags(caption)
+
+    timeline = command("timeline", "Compare each frame with the one before, and write the changes as a page.")
+    timeline.add_argument(
+        "source", type=with_home, metavar="FOLDER|VIDEO", help="Stills of one scene, or a video file."
+    )
+    timeline.add_argument("--out", type=with_home, required=True, help="A folder for events.jsonl and timeline.html.")
+    timeline.add_argument(
+        "--every",
+        type=Flag("every", float, "").parse,
+        metavar="SECONDS",
+        help="The least time between frames. Default: 1 in a video, and every still.",
+    )
+    _add_model_flags(timeline)
+
+    export = command("export", "Write a trained model as ONNX graphs, which run without torch.")
+    export.add_argument("out", type=with_home, metavar="OUT", help="A new folder. --model and Captioner.load take it.")
+    export.add_argument(
+        "--model", required=True, help="A model folder, such as runs/demo/model, or a Hugging Face repo."
+    )
+    export.add_argument("--weights", help=WEIGHTS_HELP)
 
     score = command("score", "Score any model's captions with the COCO metrics, × 100.")
     score.add_argument(
-        "predictions", type=Path, nargs="+", help="COCO results: one file, or several with different ids."
+        "predictions",
+        type=with_home,
+        nargs="+",
+        help="COCO results, or JSON lines: one file, or several with different ids.",
     )
-    score.add_argument("references", type=Path, help="COCO annotations.")
+    score.add_argument("references", type=with_home, help="COCO annotations, or Karpathy's JSON.")
     score.add_argument(
-        "--types", type=Path, help="CLEVR-Change's type_mapping.json, to score by group. Implies --subset."
+        "--types", type=with_home, help="CLEVR-Change's type_mapping.json, to score by group. Implies --subset."
     )
     score.add_argument("--subset", action="store_true", help="Leave out references that have no prediction.")
     score.add_argument("--json", action="store_true", help="Print JSON in place of a table.")
@@ -92,11 +125,15 @@ def build_parser() -> tuple[Parser, dict[str, Parser]]:
     compare.add_argument("runs", nargs="+", metavar="RUN", help="Names or folders. Each is compared with the first.")
     _add_run_flags(compare, "workdir")
 
-    serve = command("serve", "Caption images in a browser, on this machine only. Needs the serve extra.")
-    serve.add_argument("--port", type=int, default=7860, help="The port on 127.0.0.1. Default: 7860.")
+    serve = command("serve", "Caption images in a browser, or over HTTP.")
+    serve.add_argument("--port", type=int, default=7860, help="Default: 7860.")
+    serve.add_argument(
+        "--host", default="127.0.0.1", help="The address to listen on. Default: 127.0.0.1, which is this machine only."
+    )
     _add_model_flags(serve)
 
     setup = command("setup", "Install spaCy's English model.")
+    setup.add_argument("--general", action="store_true", help="Also download the general model's weights (1.6 GB).")
     setup.add_argument("--spice", action="store_true", help="Also download the jars that SPICE needs (390 MB).")
     setup.add_argument("--maven-url", help="A mirror of Maven Central to fetch them from.")
     return parser, subparsers.choices
@@ -118,13 +155,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
     show_warnings()
     try:
         parsed = parse(sys.argv[1:] if arguments is None else arguments)
+        if arguments is None:
+            exit_on_sigterm()
         importlib.import_module(f"pipeline.commands.{parsed.command}").run(parsed)
     except BrokenPipeError:  # the reader, such as `head`, has had enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
-    except (R3NetError, OSError) as error:
+    except (R3NetError, OSError, MemoryError, ModuleNotFoundError) as error:
         print(f"ERROR: {describe(error)}", file=sys.stderr)
         return 1
-    except KeyboardInterrupt:
-        return 130
+    except KeyboardInterrupt as stop:
+        return 143 if isinstance(stop, Terminated) else 130
     return 0

@@ -38,7 +38,9 @@ def _needed(goal: str) -> set[str]:
 
 def stages_up_to(goal: str, options: Options) -> list[str]:
     needed = _needed(goal)
-    if options.run.trained_model:
+    if options.run.from_images:
+        needed -= {"features", "vocabulary", "train", "reinforce"}
+    elif options.run.trained_model:
         needed -= {"vocabulary", "train", "reinforce"}
     elif not options.reinforce.cider_steps:
         needed -= {"reinforce"}

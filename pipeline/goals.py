@@ -1,6 +1,7 @@
 """The Luigi tasks that users name on the command line."""
 
 import multiprocessing
+import shlex
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
@@ -10,8 +11,9 @@ from typing import ClassVar
 import luigi
 
 from pipeline.dag import STAGES
-from pipeline.evaluation import MODEL, SPLIT, evaluation_options
+from pipeline.evaluation import LOOK_FOR, MODEL, SPLIT, evaluation_options, inherited
 from pipeline.flagged import Flagged, Text
+from pipeline.flags import dashed
 from pipeline.options import Options, configured_flags
 from pipeline.plan import Plan
 from pipeline.summary import summary
@@ -23,6 +25,7 @@ from r3net.artifacts.runs import check_replaceable, mark_cached, publish_run, re
 from r3net.processes import torchrun_rank
 from r3net.tasks.features.task import ExtractShards
 from r3net.tasks.ingest.obtain import obtain
+from r3net.tasks.report.repeat import say_how_to_repeat
 from r3net.tasks.score.jars import obstacles
 
 
@@ -115,6 +118,17 @@ class Train(Goal):
 class RunAll(Goal):
     stage = "report"
 
+    @property
+    def command_line(self) -> str:
+        """With what `luigi.cfg` adds, so that it means the same anywhere."""
+        flags = (word for name, text in self.typed.items() for word in (dashed(name), text))
+        goal = "Evaluate" if isinstance(self, Evaluate) else "RunAll"
+        return shlex.join(["luigi", "--module", "pipeline", goal, *flags])
+
+    @property
+    def typed(self) -> dict[str, str]:
+        return configured_flags() | self.given
+
     def begin(self) -> None:
         check_replaceable(self.options.run_dir)
         for metric, obstacle in obstacles(self.options.score.metrics).items():
@@ -126,7 +140,13 @@ class RunAll(Goal):
 
     def publish(self, plan: Plan, ran: dict[str, float]) -> None:
         check_replaceable(self.options.run_dir)
-        publish_run(plan.cache, self.options.run_dir, plan.entries, ran, self.options.settings)
+        options = self.options
+        about = {
+            "settings": options.settings,
+            "command": self.command_line,
+            "data_dir": str(options.data_dir.absolute()),
+        }
+        publish_run(plan.cache, options.run_dir, plan.entries, ran, about, say_how_to_repeat)
         release_finished(plan.cache, plan.folders)
 
     def finish(self, plan: Plan, ran: dict[str, float]) -> None:
@@ -142,11 +162,17 @@ def _note_that_nothing_ran(goal: RunAll) -> None:
 
 
 class Evaluate(RunAll):
-    """Decodes, scores and reports with a model that was trained elsewhere."""
+    """Decodes, scores and reports with a model that was trained elsewhere, or with the general model."""
 
     model = Text(default="", description=MODEL.help)
     split = Text(default="", description=SPLIT.help)
+    look_for = Text(default="", description=LOOK_FOR.help)
+
+    @property
+    def typed(self) -> dict[str, str]:
+        own = {name: text for name in ("model", "split", "look_for") if (text := getattr(self, name))}
+        return own | inherited(configured_flags()) | self.given
 
     @cached_property
     def options(self) -> Options:
-        return evaluation_options(self.model, self.split, configured_flags(), self.given)
+        return evaluation_options(self.model, self.split, self.look_for, configured_flags(), self.given)

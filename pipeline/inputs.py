@@ -46,6 +46,8 @@ class Inputs:
 
     @cached_property
     def weights(self) -> Path | None:
+        if self.options.run.from_images:
+            return None
         named = self.options.run.weights
         if named and not Path(named).expanduser().is_file():
             raise R3NetError(f"--weights {named} is not a file. Check the path.")

@@ -15,7 +15,7 @@ from luigi.worker import TaskProcess
 from pipeline.flags import check_known, dashed
 from pipeline.tables import never_fail_to_print, show_warnings
 from r3net.artifacts.errors import R3NetError, describe
-from r3net.processes import exit_with_parent
+from r3net.processes import exit_on_sigterm, exit_with_parent
 
 GOALS = ("RunAll", "Ingest", "Features", "Vocabulary", "Train", "Evaluate", "Ablation")
 # Luigi exits with 0 after each of these, unless told otherwise.
@@ -36,6 +36,8 @@ def _shorten(record: logging.LogRecord) -> bool:
 def _quiet_interrupt(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
     if issubclass(kind, KeyboardInterrupt):
         print(f"\n{INTERRUPTED}", file=sys.stderr)
+        for worker in multiprocessing.active_children():  # SIGTERM reaches only this process
+            worker.kill()
     elif issubclass(kind, R3NetError):
         print(f"ERROR: {error}", file=sys.stderr)
     else:
@@ -92,6 +94,7 @@ def adopt_command_line(arguments: list[str]) -> None:
         return
     never_fail_to_print()
     show_warnings()
+    exit_on_sigterm()
     logging.getLogger("luigi-interface").addFilter(_shorten)
     flags = [argument.partition("=")[0] for argument in arguments if argument.startswith("--")]
     _check_flags(goal, flags)

@@ -7,12 +7,14 @@ from typing import Any, Literal, get_args
 
 from pipeline.flags import dashed, flags_of
 from pipeline.presets import default_preset, preset_values
-from r3net.artifacts.bundle import Bundle, read_bundle
+from r3net.artifacts.bundle import Bundle
 from r3net.artifacts.errors import R3NetError, suggestion
 from r3net.artifacts.recipe import restore
 from r3net.backbones.settings import FeatureSettings
+from r3net.general.settings import GeneralSettings
 from r3net.model.decoding.settings import DecodeSettings
 from r3net.model.settings import DROPOUTS, ModelSettings
+from r3net.model_folder import read_model
 from r3net.runtime import Runtime
 from r3net.tasks.ingest.settings import DatasetName, DataSettings
 from r3net.tasks.reinforce.settings import ReinforceSettings
@@ -42,7 +44,10 @@ class RunSettings:
     """A local file of backbone weights, safetensors or a torch state dict. Default: the hub's."""
     init_from: str = ""
     """A model folder to fine-tune. It sets the backbone, the variant and the sizes."""
-    trained_model: str = ""  # set by Evaluate
+    # Evaluate sets these.
+    trained_model: str = ""
+    from_images: bool = False  # the general model, or an exported one: it has no features to store
+    look_for: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -87,6 +92,8 @@ class Options:
         )
         if self.run.trained_model:
             parts = (self.data, self.features, self.model, self.decode, self.score)
+        elif self.run.from_images:
+            parts = (self.data, GeneralSettings(self.run.look_for), self.score)
         return {name: value for part in parts for name, value in asdict(part).items()}
 
 
@@ -125,7 +132,7 @@ def resolve(texts: dict[str, str]) -> Options:
     if not (dataset := given.get("dataset")):
         raise R3NetError(f"--dataset is required. Choose from: {', '.join(get_args(DatasetName))}.")
     if "init_from" in given:
-        given |= _fixed_by(read_bundle(Path(given["init_from"]).expanduser()), given)
+        given |= _fixed_by(read_model(Path(given["init_from"]).expanduser()), given)
     preset = given.get("preset", default_preset(dataset, given))
     values = {"preset": preset, "data_dir": f"data/{dataset}", "name": dataset}
     values |= preset_values(preset, dataset, given.get("variant")) | given

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from pipeline.inputs import Absent, Inputs
-from r3net.artifacts import bundle, history, predictions, vocabulary
+from r3net.artifacts import bundle, export, history, predictions, vocabulary
 from r3net.artifacts.cache import Cache, Entry
-from r3net.artifacts.code import package_folders
+from r3net.artifacts.code import code_digests, package_folders
 from r3net.artifacts.digests import digest_value
 from r3net.artifacts.feature_index import backbone_inputs, read_origins
 from r3net.artifacts.files import files_in
@@ -72,8 +72,12 @@ class StageReads:
 
     def decode(self) -> Reads:
         folder, digest = self._model()
-        inputs = self.outside.data("test images") | self._features_of("test") | {"model": digest}
-        return Reads(asdict(self.options.decode), inputs, {"model": folder, "data": self.options.data_dir})
+        inputs, run = self.outside.data("test images") | {"model": digest}, self.options.run
+        inputs |= (
+            {"loader": digest_value(code_digests("r3net.images"))} if run.from_images else self._features_of("test")
+        )
+        settings = asdict(self.options.decode) if folder else {"look_for": run.look_for}
+        return Reads(settings, inputs, {"model": folder, "data": self.options.data_dir})
 
     def score(self) -> Reads:
         asked = self.options.score.metrics
@@ -103,9 +107,12 @@ class StageReads:
         inputs["vocabulary"] = self._output("vocabulary", vocabulary.FILE, vocabulary.LABELS)
         return inputs | self._features_of("train", "val")
 
-    def _model(self) -> tuple[Path, str | Absent]:
+    def _model(self) -> tuple[Path | None, str | Absent]:
         if folder := self.outside.trained_model:
-            return folder, self.outside.files([folder / name for name in bundle.FILES])
+            names = [*bundle.FILES, *[export.FILE] * self.options.run.from_images]
+            return folder, self.outside.files([folder / name for name in names])
+        if self.options.run.from_images:
+            return None, "general"  # its code names its weights' revisions
         stage = self.last_training
         return self.cache.path(self.steps[stage].job.recipe), self._output(stage, *bundle.FILES)
 

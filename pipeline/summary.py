@@ -7,11 +7,11 @@ from pipeline.plan import Plan
 from pipeline.tables import aligned, number, printable, score_table
 from r3net.artifacts.runs import MODEL, REPORT
 from r3net.artifacts.scores import (
-    CAPTIONS,
     HEADLINE,
     REGION_COLUMNS,
+    WEIGHTLESS,
     groups_of,
-    read_coco,
+    read_captions,
     read_scores,
     read_warnings,
     region_rows,
@@ -29,6 +29,8 @@ CHECKS = {
 def _notes(scores: dict[str, Any]) -> list[str]:
     checks = scores["diagnostics"]
     notes = [f"{column} is null. {why}" for column, why in scores["unavailable"].items() if column in HEADLINE]
+    if weightless := [name for name in checks["weightless"] if name in ("all", "changed", "unchanged")]:
+        notes.append(f"CIDEr of {' and of '.join(weightless)} pairs is 0 whatever the captions say. {WEIGHTLESS}")
     notes.append(f"Distinct captions: {checks['distinct_captions']:,}")
     notes += [label.format(number(checks[name])) for name, label in CHECKS.items() if checks[name] is not None]
     return notes + ([f"Calibration error: {checks['calibration']['error']:.3f}"] if checks["calibration"] else [])
@@ -42,7 +44,7 @@ def _results(folder: Path) -> list[str]:
         [name, *map(number, row.values())] for name, row in region_rows(scores) if not name.startswith("label")
     ]:
         blocks.append(aligned([["", *REGION_COLUMNS], *rows]))
-    examples = [f"{pair_id}: {caption or '(no words)'}" for pair_id, caption in read_coco(folder / CAPTIONS)[:EXAMPLES]]
+    examples = [f"{pair_id}: {caption or '(no words)'}" for pair_id, caption in read_captions(folder)[:EXAMPLES]]
     places = {"report": folder / REPORT, "model": folder / MODEL, "all files": folder}
     blocks += ["\n".join(_notes(scores)), "\n".join(map(printable, examples))]
     blocks.append("\n".join(f"WARNING: {warning}" for warning in read_warnings(folder)))

@@ -1,6 +1,7 @@
-"""Text for a terminal."""
+"""Text for a terminal or a spreadsheet."""
 
 import io
+import json
 import logging
 import sys
 from collections.abc import Sequence
@@ -35,6 +36,17 @@ def show_warnings() -> None:
 def printable(text: str) -> str:
     """Users' text must not steer the terminal."""
     return "".join(character if character.isprintable() else " " for character in text)
+
+
+def as_cell(text: str) -> str:
+    """A spreadsheet would take text such as "=1+1" for a formula."""
+    return f"'{text}" if text.startswith(tuple("=+-@")) else text
+
+
+def json_line(content: Any) -> str:
+    """Valid JSON whatever the terminal's encoding, with nothing in it that a terminal would obey."""
+    text = json.dumps(content, ensure_ascii=(sys.stdout.encoding or "").lower().replace("-", "") != "utf8")
+    return text if text.isprintable() else "".join(c if c.isprintable() else json.dumps(c)[1:-1] for c in text)
 
 
 def aligned(rows: Sequence[Sequence[str]], left: int = 1) -> str:

@@ -8,14 +8,14 @@ import numpy as np
 from PIL import Image
 
 from r3net.figure import outlined, side_by_side, under_attention
-from r3net.images import ImageSource
 from r3net.regions import Region
 from r3net.scenes.scene import Scene
+from r3net.sources import ImageSource
 
 PREVIEW_SIDE = 1280
 
 
-def _previews(before: ImageSource, after: ImageSource, bands: Sequence[int]) -> list[Image.Image]:
+def previews(before: ImageSource, after: ImageSource, bands: Sequence[int]) -> list[Image.Image]:
     with Scene(before, after, bands) as scene:
         return list(scene.preview(PREVIEW_SIDE)[:2])
 
@@ -46,8 +46,8 @@ class Caption:
     def overlays(self, before: ImageSource, after: ImageSource, bands: Sequence[int] = ()) -> list[Image.Image]:
         """The two images under their attention maps."""
         attention = np.stack([self.attention_before, self.attention_after])
-        return under_attention(_previews(before, after, bands), attention)
+        return under_attention(previews(before, after, bands), attention)
 
     def figure(self, before: ImageSource, after: ImageSource, bands: Sequence[int] = ()) -> Image.Image:
         """The two images side by side, with each region's outline and label."""
-        return side_by_side(*(outlined(image, self.regions, self.mask) for image in _previews(before, after, bands)))
+        return side_by_side(*(outlined(image, self.regions, self.mask) for image in previews(before, after, bands)))

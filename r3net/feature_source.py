@@ -1,5 +1,6 @@
 """Serves stored features to the model, from the device's memory when they fit."""
 
+import gc
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
@@ -25,6 +26,9 @@ class FeatureSource:
         self.resident = torch.empty(0)
 
     def keep_if_they_fit(self, images: Iterable[str], gigabytes: float | None) -> None:
+        if self.on_gpu:  # what an earlier training left to torch's allocator would not count as free
+            gc.collect()
+            torch.cuda.empty_cache()
         if gigabytes is None:
             gigabytes = GPU_SHARE * torch.cuda.mem_get_info(self.device)[0] / 1e9 if self.on_gpu else CPU_GIGABYTES
         rows = {image: row for row, image in enumerate(dict.fromkeys(images))}

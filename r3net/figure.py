@@ -1,5 +1,7 @@
 """Draws regions, and attention maps as the paper does: blue on the before image, red on the after image."""
 
+import base64
+import io
 from collections.abc import Sequence
 
 import numpy as np
@@ -65,3 +67,8 @@ def side_by_side(left: Image.Image, right: Image.Image) -> Image.Image:
     figure.paste(left)
     figure.paste(right, (left.width + GAP, 0))
     return figure
+
+
+def data_url(image: Image.Image, kind: str, **options: int) -> str:
+    image.save(file := io.BytesIO(), kind, **options)
+    return f"data:image/{kind};base64,{base64.b64encode(file.getvalue()).decode()}"

@@ -3,27 +3,44 @@
 import io
 import warnings
 from collections.abc import Callable
-from pathlib import Path
 
 import numpy as np
+import pi_heif
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from r3net.artifacts.digests import digest_bytes
 from r3net.artifacts.errors import R3NetError
+from r3net.sources import Content, ImageSource, settle
 from r3net.stretch import Stretch
 
-ImageSource = str | Path | Image.Image
-
-FORMATS = ("PNG", "JPEG", "WEBP", "TIFF", "BMP", "GIF")
+FORMATS = ("PNG", "JPEG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "HEIF")
+ENDINGS = (
+    ".png",
+    ".jpg",
+    ".jpeg",
+    ".jpe",
+    ".jfif",
+    ".mpo",
+    ".webp",
+    ".tif",
+    ".tiff",
+    ".bmp",
+    ".gif",
+    ".avif",
+    ".heic",
+    ".heif",
+    ".hif",
+)
 TURNS = dict(
     enumerate(
         ["FLIP_LEFT_RIGHT", "ROTATE_180", "FLIP_TOP_BOTTOM", "TRANSPOSE", "ROTATE_270", "TRANSVERSE", "ROTATE_90"], 2
     )
 )
-MAX_PIXELS = 64_000_000
+MAX_PIXELS = 175_000_000  # just under the limit at which Pillow refuses
 TOO_LARGE = f"over the limit of {MAX_PIXELS // 10**6} million pixels; scale it down, or save it as a TIFF"
 
-warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # our limit is lower
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # which starts at half of that limit
+pi_heif.register_heif_opener()
 
 
 def is_deep(image: Image.Image) -> bool:
@@ -54,13 +71,15 @@ def _as_rgb(image: Image.Image) -> Image.Image:
 
 def load_as(source: ImageSource, digest: str | None, convert: Callable[[Image.Image], Image.Image]) -> Image.Image:
     """With `digest`, a file whose content is no longer that one is refused."""
+    source = settle(source)
     try:
         if isinstance(source, Image.Image):
             return convert(source)
-        content = Path(source).read_bytes() if digest else b""
-        if digest and digest_bytes(content) != digest:
-            raise R3NetError(f"{source} changed during this run. Repeat the command.")
-        with Image.open(io.BytesIO(content) if digest else source, formats=FORMATS) as image:
+        if digest and not isinstance(source, Content):
+            source = Content(source.read_bytes(), str(source))
+            if digest_bytes(source.data) != digest:
+                raise R3NetError(f"{source} changed during this run. Repeat the command.")
+        with Image.open(io.BytesIO(source.data) if isinstance(source, Content) else source, formats=FORMATS) as image:
             return convert(image)
     except FileNotFoundError:
         cause = "no such file"
@@ -68,7 +87,7 @@ def load_as(source: ImageSource, digest: str | None, convert: Callable[[Image.Im
         cause = TOO_LARGE
     except UnidentifiedImageError:
         cause = f"not an image in one of {', '.join(FORMATS)}; convert it, or fetch it again"
-    except (OSError, SyntaxError, ValueError, EOFError) as error:  # what Pillow's decoders raise
+    except (OSError, SyntaxError, ValueError, EOFError, RuntimeError) as error:  # what Pillow's decoders raise
         cause = f"unreadable ({getattr(error, 'strerror', None) or error}); fetch it again"
     raise R3NetError(f"{source}: {cause}")
 

@@ -3,11 +3,12 @@
 import numpy as np
 from PIL import Image
 
-from r3net.images import ImageSource, load_as, upright
+from r3net.images import load_as, upright
+from r3net.sources import ImageSource
 
 
 def _as_mask(image: Image.Image) -> Image.Image:
-    is_lossy, image = image.format in ("JPEG", "MPO"), upright(image)
+    is_lossy, image = image.format in ("JPEG", "MPO", "AVIF", "HEIF"), upright(image)
     if is_lossy:
         return Image.fromarray(np.asarray(image.convert("RGB")).max(2) > 127)
     if image.mode == "P":

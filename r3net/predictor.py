@@ -1,63 +1,51 @@
-"""Runs a whole model, from pixels to `Caption`, on pairs of the scale that it learned at."""
+"""What the `Captioner` asks of a model, trained or general."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-import torch
 
-from r3net.artifacts.bundle import Bundle
-from r3net.artifacts.recipe import restore
-from r3net.backbones.extractor import Extractor
-from r3net.backbones.settings import FeatureSettings
 from r3net.caption import Caption
-from r3net.describe import Describer
-from r3net.model.decoding.settings import DecodeSettings
-from r3net.model.interface import ImagePairs
-from r3net.model_folder import blueprint_of
-from r3net.observer import on_canvas
-from r3net.prefetch import batched
-from r3net.scenes.scene import View
+from r3net.scenes.scene import Scene, View
 
 
 class Prepared(NamedTuple):
     """A pair or a tile, shrunk to what the networks need."""
 
     pixels: list[np.ndarray]
-    canvas: np.ndarray | None
+    canvas: np.ndarray | None  # for a region network
     size: tuple[int, int]  # of the after image
     valid: np.ndarray | None
 
 
-class Predictor:
-    def __init__(self, bundle: Bundle, weights: Path, device: torch.device, decoding: DecodeSettings) -> None:
-        self.extract = Extractor(
-            restore(FeatureSettings, bundle.backbone), blueprint_of(bundle.backbone), weights, device
-        )
-        self.bundle, self.describe = bundle, Describer(bundle, device, decoding)
+def identity(pixels: np.ndarray) -> tuple[object, ...]:
+    """By this, an image that comes again is not encoded again."""
+    return pixels.shape, hashlib.sha256(np.ascontiguousarray(pixels).data).digest()
 
+
+class Predictor(ABC):
+    batch: int  # pairs that it likes to get at once
+    has_boxes: bool  # whether its regions have labels, and are more than its mask's patches
+    writes: bool  # whether it learned its words from captions
+    notes: dict[str, object]  # the device and the precision
+
+    @abstractmethod
     def prepare(self, view: View) -> Prepared:
-        images, region_net = view[:2], self.describe.observe.region_net
-        canvas = on_canvas(region_net.shape, *images) if region_net else None
-        return Prepared(list(map(self.extract.pixels, images)), canvas, view.after.size, view.valid)
+        """May run on another thread."""
 
-    def _cells(self, pairs: Sequence[Prepared]) -> torch.Tensor:
-        images = batched((image for pair in pairs for image in pair.pixels), self.extract.batch)
-        return torch.cat([self.extract(batch) for batch in images]).flatten(2).mT
+    @abstractmethod
+    def __call__(self, pairs: Sequence[Prepared]) -> Iterator[Caption]: ...
 
-    @torch.inference_mode()
-    def __call__(self, pairs: Sequence[Prepared]) -> Iterator[Caption]:
-        cells = self._cells(pairs)
-        rows = torch.arange(len(cells), device=cells.device)
-        canvases = [pair.canvas for pair in pairs if pair.canvas is not None]
-        seen = self.describe.observe(ImagePairs(cells, rows[0::2], rows[1::2]), canvases)
-        for described in self.describe(seen, [pair.size for pair in pairs], [pair.valid for pair in pairs]):
-            yield described.caption
+    @abstractmethod
+    def of_identical(self, size: tuple[int, int]) -> Caption:
+        """What it says of two equal images, without looking at them."""
 
-    @torch.inference_mode()
-    def strangeness(self, views: Iterable[View]) -> float:
-        """Of the median image. Above 1 is unfamiliar."""
-        assert self.describe.familiarity
-        looks = self._cells(list(map(self.prepare, views))).mean(1, dtype=torch.float32).cpu()
-        return float(self.describe.familiarity.distances(looks).median() / self.describe.familiarity.limit)
+    @abstractmethod
+    def is_large(self, scene: Scene) -> bool:
+        """Whether the scene loses much if it is taken whole."""
+
+    @abstractmethod
+    def choose_tile(self, scene: Scene) -> int | None:
+        """For a large scene: the side of its tiles, or None to shrink it all the same."""

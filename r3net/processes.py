@@ -19,5 +19,18 @@ def exit_with_parent() -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
+class Terminated(KeyboardInterrupt):
+    """Luigi lets only this kind through."""
+
+
+def exit_on_sigterm() -> None:
+    """A scheduler's SIGTERM ends the command as Ctrl-C does, so that semaphores and temporary files are released."""
+
+    def stop(*_: object) -> None:
+        raise Terminated
+
+    signal.signal(signal.SIGTERM, stop)
+
+
 def torchrun_rank() -> int | None:
     return int(os.environ["RANK"]) if "TORCHELASTIC_RUN_ID" in os.environ else None

@@ -2,16 +2,16 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
 from scipy import ndimage
 
-if TYPE_CHECKING:
-    from r3net.model.additions.region_maps import RegionMaps
+from r3net.model.additions.region_shape import Thresholds
+from r3net.region_maps import RegionMaps
+from r3net.scenes.tiles import Corners
 
-Corners = tuple[int, int, int, int]
 NEAR_PEAK = 0.8  # where a change is certain but no region is, the strongest spot counts, down to this share of its peak
 
 
@@ -25,24 +25,17 @@ class Region:
     """In pixels."""
     caption: str | None = None
     """In a scene that was cut into tiles, its tile's caption."""
+    change: str | None = None
+    """From the general model: "appeared", "gone" or "changed"."""
 
     def as_json(self) -> dict[str, Any]:
         keys = {"box": list(self.box), "label": self.label, "score": round(self.score, 4), "area": self.area}
-        return keys if self.caption is None else keys | {"caption": self.caption}
+        return keys | {name: text for name in ("change", "caption") if (text := getattr(self, name)) is not None}
 
 
 class Found(NamedTuple):
     regions: list[Region]  # highest score first
     mask: np.ndarray
-
-
-@dataclass(frozen=True)
-class Thresholds:
-    """Chosen on validation."""
-
-    mask: float = 0.5
-    box: float = 0.5
-    least_area: float = 0.0  # as a share of the image
 
 
 def nothing(size: tuple[int, int]) -> Found:
@@ -82,9 +75,9 @@ def blobs(strength: np.ndarray, threshold: float, least_area: float = 0.0) -> Fo
     return Found(sorted(regions, key=lambda region: -region.score), mask)
 
 
-def _boxed(maps: "RegionMaps", size: tuple[int, int], labels: Sequence[str], limits: Thresholds, least: int) -> Found:
+def _boxed(maps: RegionMaps, size: tuple[int, int], labels: Sequence[str], limits: Thresholds, least: int) -> Found:
     assert maps.boxes
-    marked = None if maps.mask is None else resized(maps.mask.numpy(), size) > limits.mask
+    marked = None if maps.mask is None else resized(maps.mask, size) > limits.mask
     regions, mask = nothing(size)
     for place, (shares, score, label) in enumerate(zip(*(part.tolist() for part in maps.boxes), strict=True)):
         if score <= limits.box and place >= least:
@@ -113,7 +106,7 @@ def within(found: Found, valid: np.ndarray) -> Found:
 
 
 def find_regions(
-    maps: "RegionMaps",
+    maps: RegionMaps,
     size: tuple[int, int],
     labels: Sequence[str],
     limits: Thresholds,
@@ -124,7 +117,7 @@ def find_regions(
         found = _boxed(maps, size, labels, limits, int(at_least_one))
         return found if valid is None else within(found, valid)
     assert maps.mask is not None
-    strength = resized(maps.mask.numpy(), size) * (1 if valid is None else valid)
+    strength = resized(maps.mask, size) * (1 if valid is None else valid)
     found = blobs(strength, limits.mask, limits.least_area)
     if at_least_one and not found.regions and strength.any():
         return strongest(strength)

@@ -5,13 +5,15 @@ from dataclasses import dataclass
 
 from r3net.artifacts.errors import R3NetError, suggestion
 
+MOST_DEVICES = 256
+
 
 @dataclass(frozen=True)
 class Runtime:
     """No part of any key."""
 
     device: str = "auto"
-    """auto, cpu, cuda or cuda:N."""
+    """auto, cpu, cuda, cuda:N, or mps for Apple's GPUs, which is untried."""
     devices: int = 1
     """GPUs, or CPU processes, to extract and train on."""
     feature_cache_gb: float | None = None
@@ -22,7 +24,9 @@ class Runtime:
     """Time between training checkpoints."""
 
     def __post_init__(self) -> None:
-        if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", self.device):
+        if not re.fullmatch(r"auto|cpu|mps|cuda(:[0-9]{1,4})?", self.device):
             raise R3NetError(
-                f"--device can't be {self.device}. {suggestion(self.device, ['auto', 'cpu', 'cuda', 'cuda:1'])}"
+                f"--device can't be {self.device}. {suggestion(self.device, ['auto', 'cpu', 'cuda', 'cuda:1', 'mps'])}"
             )
+        if self.devices > MOST_DEVICES or (self.device == "mps" and self.devices > 1):
+            raise R3NetError(f"--devices is at most {MOST_DEVICES}, and 1 with --device mps.")

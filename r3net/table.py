@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 import posixpath
 import re
 from collections.abc import Iterator
@@ -10,12 +11,14 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from r3net.artifacts.errors import R3NetError
+from r3net.paths import Finder
 
 Row = dict[str, Any]
+Cells = tuple[int, Row, str | None]  # a line's number, what it has, and what is wrong with it
 
 COLUMNS = ("before", "after", "caption", "id", "split", "type", "mask", "group")
 PATHS = ("before", "after", "mask")
-FURTHER_CAPTION = re.compile(r"caption[ _-]?\d+")
+FURTHER_CAPTION = re.compile(r"(?:caption|captions)[ _.#-]*(?:\d+|\(\d+\))|caption[ _-][a-e]|captions")
 DELIMITERS = ",;\t|"
 TITLE_LINES = 50  # how far down the header may be
 MAX_LINE = 1_000_000
@@ -30,6 +33,10 @@ def _lines(file: TextIO, path: Path) -> Iterator[str]:
         yield line
 
 
+def _is_read(name: str, required: tuple[str, ...]) -> bool:
+    return name in (*COLUMNS, *required, "label") or bool(FURTHER_CAPTION.fullmatch(name))
+
+
 def _find_header(lines: Iterator[str], path: Path, required: tuple[str, ...]) -> tuple[int, str, list[str]]:
     """The header is the first line that has the required columns, and that shows the delimiter."""
     for number, line in enumerate(islice(lines, TITLE_LINES), 1):
@@ -37,7 +44,7 @@ def _find_header(lines: Iterator[str], path: Path, required: tuple[str, ...]) ->
             cells = next(csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True), [])
             names = [cell.strip().lower() for cell in cells]
             if set(required) <= set(names):
-                if repeated := [name for name in names if name in (*COLUMNS, *required) and names.count(name) > 1]:
+                if repeated := [name for name in names if _is_read(name, required) and names.count(name) > 1]:
                     raise R3NetError(
                         f'{path}, line {number}: two "{repeated[0]}" columns. Keep one, or number them: caption2.'
                     )
@@ -45,22 +52,16 @@ def _find_header(lines: Iterator[str], path: Path, required: tuple[str, ...]) ->
     raise R3NetError(f"{path}: no header in the first {TITLE_LINES} lines. Add one with {', '.join(required)}.")
 
 
-def _csv_rows(lines: Iterator[str], path: Path, required: tuple[str, ...]) -> Iterator[tuple[int, Row]]:
+def _csv_rows(lines: Iterator[str], path: Path, required: tuple[str, ...]) -> Iterator[Cells]:
     header_line, delimiter, names = _find_header(lines, path, required)
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
-    number = header_line + 1
+    number, width = header_line + 1, max(place for place, name in enumerate(names, 1) if name)
     try:
         for cells in reader:
-            if any(
-                cell.strip()
-                for place, cell in enumerate(cells)
-                if place >= len(names) or (place and not any(names[place:]))
-            ):
-                raise R3NetError(
-                    f'{path}, line {number}: more cells than the header has. Quote text that has a "{delimiter}".'
-                )
+            is_long = any(map(str.strip, cells[width:]))
+            fault = f'more cells than the header has. Quote text that has a "{delimiter}".' if is_long else None
             if any(map(str.strip, cells)) and [cell.strip().lower() for cell in cells] != names:
-                yield number, dict(zip(names, cells, strict=False))
+                yield number, dict(zip(names, cells, strict=False)), fault
             number = header_line + reader.line_num + 1
     except csv.Error as error:
         raise R3NetError(
@@ -68,28 +69,32 @@ def _csv_rows(lines: Iterator[str], path: Path, required: tuple[str, ...]) -> It
         ) from None
 
 
-def _jsonl_rows(lines: Iterator[str], path: Path) -> Iterator[tuple[int, Row]]:
+def _jsonl_rows(lines: Iterator[str]) -> Iterator[Cells]:
     for number, line in enumerate(lines, 1):
         if line.strip():
-            try:
-                row = json.loads(line)
+            try:  # numbers stay text, and pandas writes the id 1 as 1.0
+                row = json.loads(line, parse_int=str, parse_float=lambda text: re.sub(r"\.0+$", "", text))
             except (ValueError, RecursionError):
                 row = None
-            if not isinstance(row, dict):
-                raise R3NetError(f"{path}, line {number}: not a JSON object. Put one whole object on each line.")
-            yield number, {name.strip().lower(): value for name, value in row.items()}
+            if isinstance(row, dict):
+                yield number, {name.strip().lower(): value for name, value in row.items()}, None
+            else:
+                yield number, {}, "not a JSON object. Put one whole object on each line."
 
 
-def _image_path(text: str, place: str) -> str:
+def _image_path(text: str, place: str, find: Finder) -> str:
     path = text.replace("\\", "/")
-    if re.match("[A-Za-z]:/", path):
+    if re.match("[A-Za-z]:/", path) and os.name != "nt":
         raise R3NetError(f"{place}: {text} is on a Windows drive. Write paths relative to the file.")
     if "\0" in path or "\n" in path:
         raise R3NetError(f"{place}: an image's path has a line break or a null in it. Look for an unclosed quote.")
-    return posixpath.normpath(path)
+    try:
+        return find(posixpath.normpath(path))
+    except R3NetError as error:
+        raise R3NetError(f"{place}: {error}") from None
 
 
-def _row(cells: Row, place: str, required: tuple[str, ...], optional: tuple[str, ...]) -> dict[str, str]:
+def _row(cells: Row, place: str, required: tuple[str, ...], optional: tuple[str, ...], find: Finder) -> dict[str, str]:
     row = {}
     for name in (*required, *optional, *filter(FURTHER_CAPTION.fullmatch, cells)):
         if isinstance(value := cells.get(name), list | dict):
@@ -98,7 +103,7 @@ def _row(cells: Row, place: str, required: tuple[str, ...], optional: tuple[str,
         if name in required and not text:
             raise R3NetError(f'{place}: "{name}" is empty. Fill it in, or remove the row.')
         row[name] = " ".join(text.split()) if name.startswith("caption") else text
-    return row | {name: _image_path(row[name], place) for name in PATHS if row.get(name)}
+    return row | {name: _image_path(row[name], place, find) for name in PATHS if row.get(name)}
 
 
 def read_rows_or_errors(
@@ -110,12 +115,13 @@ def read_rows_or_errors(
 ) -> Iterator[tuple[int, dict[str, str], R3NetError | None]]:
     """Line numbers, and rows of stripped text with paths as POSIX writes them. A faulty row comes with its error."""
     with path.open(encoding="utf-8-sig", errors="surrogateescape", newline="") as file:
-        lines = _lines(file, path)
-        for number, cells in (
-            _jsonl_rows(lines, path) if path.suffix.lower() == ".jsonl" else _csv_rows(lines, path, header)
-        ):
+        lines, find = _lines(file, path), Finder(path.parent)
+        is_jsonl = path.suffix.lower() == ".jsonl"
+        for number, cells, cause in _jsonl_rows(lines) if is_jsonl else _csv_rows(lines, path, header):
             try:
-                row, fault = _row(cells, f"{path}, line {number}", required, optional), None
+                if cause:
+                    raise R3NetError(f"{path}, line {number}: {cause}")
+                row, fault = _row(cells, f"{path}, line {number}", required, optional, find), None
             except R3NetError as error:
                 row, fault = {name: str(cells.get(name) or "").strip() for name in (*required, *optional)}, error
             yield number, row | {name: str(cells.get(name) or "").strip() for name in unchecked}, fault

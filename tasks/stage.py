@@ -1,8 +1,10 @@
 """What every stage's Luigi task does: find its result in the cache, or build it."""
 
 import importlib
+import multiprocessing
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
@@ -15,6 +17,8 @@ from r3net.artifacts.errors import R3NetError
 from r3net.artifacts.leases import Lease
 from r3net.artifacts.recipe import Recipe
 from r3net.job import Job
+
+LOADER = ("r3net.images", "r3net.stretch", "r3net.sources")
 
 
 class Stage(luigi.Task):
@@ -40,7 +44,7 @@ class Stage(luigi.Task):
     @classmethod
     def code(cls) -> dict[str, str]:
         # If the loader reads an image differently, so do its features, and those are in the key of whatever uses them.
-        loader = ("r3net.images", "r3net.stretch") if "features" in cls.needs else ()
+        loader = LOADER if "features" in cls.needs else ()
         return code_digests(cls.work_module(), without=loader)
 
     @classmethod
@@ -72,5 +76,16 @@ class Stage(luigi.Task):
             Lease(cache, self.holder).note_work(self.stage, time.monotonic() - started)
 
     def run(self) -> None:
+        runtime = self.job.runtime
+        if not (self.uses_device and runtime.device != "cpu" and multiprocessing.parent_process()):
+            self.work()
+            return
+        from r3net.devices import gpus_to_itself  # each of several workers would take the first, and most of its memory
+
+        with gpus_to_itself(runtime.device, runtime.devices, Cache(self.job.workdir).lock) as device:
+            self.job = replace(self.job, runtime=replace(runtime, device=device))
+            self.work()
+
+    def work(self) -> None:
         module = self.load_work()
         self.build(Cache(self.job.workdir), self.job.recipe, lambda build: module.build(self.job, build))

@@ -19,6 +19,7 @@ from PIL import Image
 
 import pipeline.ablation  # noqa: F401 (registers the goals)
 from r3net.artifacts.errors import describe
+from r3net.tasks.report.repeat import MARKER
 
 ROOT = Path(__file__).resolve().parent.parent
 BIN = Path(sys.executable).parent
@@ -233,7 +234,8 @@ class Project:
         return {path.parent for path in self.workdir.glob("cache/features/*/features.zarr") if not path.parent.suffix}
 
     def results(self, name=None):
-        return {file: (self.out(name) / file).read_bytes() for file in RESULTS}
+        """Without the report's command, which names this project's folders."""
+        return {file: (self.out(name) / file).read_bytes().split(MARKER)[::2] for file in RESULTS}
 
     def edit_rows(self, change):
         with (self.data / "pairs.csv").open(newline="") as file:

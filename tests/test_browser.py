@@ -1,100 +1,135 @@
+"""The report and the timeline, opened from the disk."""
+
+import re
+import shlex
 import shutil
-import socket
-import subprocess
 
-import psutil
 import pytest
-from playwright.sync_api import expect, sync_playwright
+import torch
+from playwright.sync_api import expect
 
-from tests.support import BIN, read, wait_until
+from tests.browser import MARKUP, assert_pictures_show
+from tests.support import command, read
+from tests.test_collections import frame
+from tests.test_report import write_large_report
 
 pytestmark = pytest.mark.slow
-MARKUP = '<img src=x onerror="document.title=1"></script>&amp;'
 
 
-@pytest.fixture
-def page():
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("Chromium is not installed")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-quic"])
-        page = browser.new_page()
-        page.outside, page.errors = [], []
-
-        def keep_local(route):
-            if route.request.url.startswith(("file:", "http://127.0.0.1")):
-                route.continue_()
-            else:
-                page.outside.append(route.request.url)
-                route.abort()
-
-        page.route("**/*", keep_local)
-        page.on("pageerror", lambda error: page.errors.append(error))
-        yield page
-        browser.close()
+def open_report(page, folder):
+    page.goto((folder / "report.html").as_uri())
+    expect(page.locator("article").first).to_be_visible()
 
 
-def test_the_report_filters_sorts_and_fits_a_phone(demo, page):
-    page.goto((demo.out() / "report.html").as_uri())
-    shown = page.locator("article:visible")
-    expect(shown).to_have_count(10)
-    assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
-    page.select_option("#order", label="worst first")
-    scores = shown.evaluate_all("cards => cards.map(card => Number(card.dataset.merit))")
-    assert scores == sorted(scores)
-    assert scores[0] < scores[-1]
+def test_the_report_opens_with_a_verdict_and_leads_to_the_wrong_pairs(demo, page):
+    open_report(page, demo.out())
+    expect(page.locator("#verdict h2")).to_be_in_viewport()
+    expect(page.locator("#verdict")).to_contain_text("better than looking at nothing")
+    expect(page.locator("#verdict")).to_contain_text("Where it fails")
+    judged = read(demo.out() / "pair_scores.json")["pairs"]
+    wrong = [id for id, one in judged.items() if not one.get("right", True) or not one["detected"]]
+    page.get_by_role("link", name=f"{len(wrong)} wrong").click()
+    expect(page.locator("article .id")).to_have_text(wrong[: page.locator("article").count()])
+    expect(page.locator("article").first).to_be_in_viewport()
+    assert_pictures_show(page, "article img:not(.map)")
+
+
+def test_the_report_is_easy_to_read_and_to_get_around(demo, page):
+    open_report(page, demo.out())
+    assert page.evaluate("document.documentElement.scrollHeight") < 8000
+    sizes = "[...document.querySelectorAll('td, th, p, li, span')].map(x => parseFloat(getComputedStyle(x).fontSize))"
+    assert min(page.evaluate(sizes)) >= 13
+    assert "`" not in page.inner_text("body")
+    for name in ("Repeat", "Training", "Scores", "Pairs"):
+        (link := page.locator("nav").get_by_text(name)).click()
+        expect(page.locator(link.get_attribute("href"))).to_be_in_viewport()
+    expect(page.locator(".curves .x").first.locator("span")).to_have_text(["0", "10", "20", "30", "40"])
+    assert page.locator(".curves .y").first.locator("span").count() > 2
+    page.evaluate("scrollBy(0, 900)")
+    page.locator("#order").evaluate(
+        "list => { list.value = 1; list.dispatchEvent(new Event('input', {bubbles: true})) }"
+    )
+    expect(page.locator("article").first).to_be_in_viewport()
+    expect(page.locator("article .grade").first).to_have_text("wrong")
     page.select_option("#type", "none")
-    expect(shown).to_have_count(5)
+    expect(page.locator("article")).to_have_count(5)
     page.uncheck("#maps")
     expect(page.locator(".map:visible")).to_have_count(0)
-    page.set_viewport_size({"width": 360, "height": 700})
-    assert page.evaluate("document.documentElement.scrollWidth") <= 360
-    assert (page.outside, page.errors) == ([], [])
+
+
+def test_its_command_repeats_the_run_and_a_group_without_cider_says_why(project, page):
+    project.run(precision="auto")
+    open_report(page, project.out())
+    precision = read(project.out() / "provenance.json")["stages"]["train"]["notes"]["precision"]
+    for text in (f"in {precision}", "cpu (", torch.__version__.partition("+")[0]):
+        expect(page.locator("#repeat")).to_contain_text(text)
+    assert command(*shlex.split(page.inner_text("#repeat pre"))).returncode == 0
+    assert project.ran() == set()
+    expect(page.locator("#scores tr", has_text="unchanged")).to_contain_text("none")
+    expect(page.get_by_text("There is no CIDEr for a group")).to_be_visible()
+    page.select_option("#type", "none")
+    expect(page.locator("article")).not_to_contain_text("CIDEr")
 
 
 def test_the_report_outlines_regions_and_plots_reliability(marked, page):
-    page.goto((marked.out() / "report.html").as_uri())
+    open_report(page, marked.out())
     boxes = read(marked.out() / "scores.json")["regions"]["boxes"]
     for kind in ("found", "missed", "false"):
         expect(page.locator(f"rect.{kind}")).to_have_count(boxes[kind])
     expect(page.locator("#regions")).to_contain_text("by pixel differencing")
     expect(page.locator("#reliability circle").first).to_be_visible()
     expect(page.locator("#warnings")).to_contain_text("too small")
-    assert page.errors == []
 
 
 def test_ids_types_and_captions_stay_text(project, page):
     project.edit_rows(lambda rows: rows["test1"].update(id=MARKUP, caption=MARKUP, type=MARKUP))
-    project.run()
-    page.goto((project.out() / "report.html").as_uri())
+    project.run(name="<b>&'")
+    open_report(page, project.out("<b>&'"))
     page.select_option("#type", MARKUP)
-    expect(page.locator("article:visible .id")).to_have_text(MARKUP)
-    expect(page.locator("article:visible .references")).to_have_text(MARKUP)
+    expect(page.locator("article .id")).to_have_text(MARKUP)
+    expect(page.locator("article .references")).to_have_text(MARKUP)
+    expect(page.locator("#repeat pre")).to_contain_text("<b>&")
     assert page.locator("img[src=x]").count() == 0
 
 
-def test_serve_captions_two_dropped_images(learnt, page):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    server = subprocess.Popen([BIN / "r3net", "serve", "--model", learnt.out() / "model", "--port", str(port)])
-    try:
+@pytest.fixture(scope="module")
+def large(finished, tmp_path_factory):
+    return write_large_report(finished.copy(tmp_path_factory.mktemp("large")))
 
-        def listening():
-            assert server.poll() is None
-            return [tuple(c.laddr) for c in psutil.Process(server.pid).net_connections() if c.status == "LISTEN"]
 
-        wait_until(listening)
-        page.goto(f"http://127.0.0.1:{port}")
-        assert listening() == [("127.0.0.1", port)]
-        assert page.request.get(f"http://127.0.0.1:{port}/config").json()["analytics_enabled"] is False
-        for side, name in (("before", "test1_a.png"), ("after", "test1_b.png")):
-            page.locator(f"#{side} input[type=file]").set_input_files(learnt.data / name)
-        expect(page.locator("#caption").get_by_role("textbox")).to_have_value(
-            "a red square has appeared", timeout=60_000
-        )
-        expect(page.locator("#map-before img")).to_be_visible()
-        expect(page.locator("#map-after img")).to_be_visible()
-        expect(page.locator("#skeleton")).to_contain_text("square")
-    finally:
-        server.kill()
-        server.wait()
+def test_any_of_eight_thousand_pairs_can_be_reached(large, page, tmp_path):
+    assert (large / "report.html").stat().st_size < 10_000_000
+    open_report(page, large)
+    expect(page.locator("tr.published").first).to_contain_text("123.0")
+    expect(page.locator("#shown")).to_contain_text("of 7,970")
+    assert page.locator("article").count() <= 24
+    for query, first in (("test79", "test79"), ("ZEBRA word", "test7969")):
+        page.fill("#search", query)
+        expect(page.locator("article .id").first).to_have_text(first)
+    expect(page.locator("article img").first).to_have_attribute("src", re.compile("^data:"))
+    assert_pictures_show(page, "article img:not(.map)")
+    page.fill("#search", "")
+    page.select_option("#grade", "partly right")
+    page.click("#next")
+    expect(page.locator("article .grade").first).to_have_text("partly right")
+    expect(page.locator("article").first).to_be_in_viewport()
+
+    shutil.copy(large / "report.html", tmp_path)  # as when it is sent alone
+    open_report(page, tmp_path)
+    page.fill("#search", "zebra")
+    expect(page.locator("article")).to_contain_text("Keep that beside this file")
+
+
+def test_the_timeline_shows_its_events(marked, tmp_path, r3net, page):
+    for number, name in enumerate(["1", "2", "3 <img src=x>&amp;"]):
+        frame(number, number == 2).save(tmp_path / f"{name}.png")
+    (tmp_path / "0.png").write_text("no image")
+    r3net("timeline", tmp_path, "--out", tmp_path / "out", "--model", marked.out())
+    page.goto((tmp_path / "out/timeline.html").as_uri())
+    expect(page.locator("#summary")).to_contain_text("1 change in 3 frames")
+    expect(page.locator("#skipped")).to_contain_text("0.png: not an image")
+    expect(page.locator("article h2")).to_have_text("3 <img src=x>&amp;.png")
+    expect(page.locator("article .caption")).to_contain_text("a red")
+    assert_pictures_show(page, "article img")
+    page.fill("#search", "blue")
+    expect(page.locator("article")).to_be_hidden()

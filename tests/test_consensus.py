@@ -1,5 +1,6 @@
 from itertools import product
 
+import numpy as np
 import pytest
 import torch
 
@@ -7,13 +8,13 @@ from r3net.artifacts.bundle import Bundle
 from r3net.artifacts.pairs import Pair
 from r3net.artifacts.vocabulary import SPECIAL_WORDS, Vocabulary
 from r3net.cider import Cider
-from r3net.model.additions.phrases import Phrases
 from r3net.model.decoding.consensus import ConsensusSearch
+from r3net.model.decoding.phrases import Phrases
 from r3net.model.paper.writing import words_of
-from r3net.networks import load_part
+from r3net.parts import load_part
 from r3net.training.calibration import _fit_phrases
 from tests.support import ROOT, Project, read
-from tests.test_model import tiny
+from tests.test_model import tiny, writer_of
 
 WORDS = [*SPECIAL_WORDS, "a", "b", "c", "d"]
 REFERENCES = [["a b c", "b c d", "a b"], ["d a", "d a c", "c d a"], ["c b", "c b a d", "b d"]]
@@ -23,14 +24,14 @@ REFERENCES = [["a b c", "b c d", "a b"], ["d a", "d a c", "c d a"], ["c b", "c b
 def test_the_search_finds_the_caption_with_the_highest_cider_even_if_nobody_wrote_it(monkeypatch):
     for name, value in {"FLUENCY": 0, "LEAST_END": -99}.items():
         monkeypatch.setattr(f"r3net.model.decoding.consensus.{name}", value)
-    pairs, summaries = [Pair("", "", "", "", group) for group in REFERENCES] * 100, torch.eye(3, 25).repeat(100, 1)
+    pairs, summaries = [Pair("", "", "", "", group) for group in REFERENCES] * 100, np.tile(np.eye(3, 25), (100, 1))
     bundle = Bundle({"channels": 1}, {}, 4, Vocabulary(WORDS, []), b"")
     bundle.parts["phrases"] = _fit_phrases(bundle, [(pairs, summaries)] * 2)
     network, images = tiny(words=len(WORDS))
     change, phrases = network(images), load_part(bundle, "phrases", Phrases)
 
     def search(banned):
-        return words_of(ConsensusSearch(network.decode, phrases, 5, 300, banned)(change, summaries[:3]).tokens)
+        return words_of(ConsensusSearch(phrases, 5, 300, banned)(writer_of(network, change)[:3], summaries[:3]).tokens)
 
     groups = [[tuple(caption.split()) for caption in group] for group in REFERENCES]
     cider, every = Cider(groups * 100), [words for n in range(1, 5) for words in product("abcd", repeat=n)]

@@ -29,8 +29,30 @@ def test_two_processes_make_the_update_of_one(project):
             rendezvous = ["--standalone", "--local-addr", "127.0.0.1"]
             done = command("torchrun", *rendezvous, "--nproc-per-node", 2, "--no-python", BIN / "luigi", *line)
         assert done.returncode == 0, done.stderr
+        assert "Warning" not in done.stderr
         assert read(project.workdir / name / "run/provenance.json")["stages"]["train"]["notes"]["processes"] == 2
         assert_same_training(project.out("one"), project.workdir / name / "run")
+
+
+def test_torchrun_trains_twice_in_one_command(project):
+    line = ["--standalone", "--local-addr", "127.0.0.1", "--nproc-per-node", 2, "--no-python", BIN / "luigi"]
+    done = command("torchrun", *line, *project.luigi_line(seed=1, cider_steps=2))
+    assert done.returncode == 0, done.stderr
+    stages = read(project.out() / "provenance.json")["stages"]
+    assert [stages[stage]["notes"]["processes"] for stage in ("train", "reinforce")] == [2, 2]
+
+
+def test_sigterm_ends_a_team_without_a_leak(project):
+    process = project.start("log", devices=2, steps=5000, checkpoint_seconds=0)
+    wait_until(lambda: any(project.workdir.glob("cache/train/*.build/checkpoint")))
+    members = psutil.Process(process.pid).children()
+    process.terminate()
+    assert process.wait(30) != 0
+    assert_ended(members)
+    log = (project.folder / "log").read_text()
+    assert "carries on from here" in log
+    assert "semaphore" not in log
+    assert "Traceback" not in log
 
 
 def test_a_killed_team_stops_and_resumes(project, tmp_path):

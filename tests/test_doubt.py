@@ -8,25 +8,23 @@ from PIL import Image
 from pipeline.cli import main
 from r3net import Captioner
 from r3net.artifacts.pairs import Dataset, Pair
-from r3net.model.additions.doubt import Calibration, says_change
+from r3net.doubt import Calibration, says_change
 from r3net.model.settings import END, START
 from r3net.no_change import says_no_change
 from r3net.tasks.ingest.leaks import leaks
 from r3net.tasks.score.grounding import shuffled_cider
 from r3net.tasks.score.statistics import reliability
 from tests.support import read, sides
-from tests.test_model import opinionated, teacher_forced
+from tests.test_model import opinionated, teacher_forced, writer_of
 
 
 def test_calibration_recovers_known_odds_and_stays_unsure_of_few_pairs():
-    torch.manual_seed(0)
-    evidence = torch.randn(5000, 2) * torch.tensor([1, 10])
-    odds = (2 * evidence[:, 0] + 0.1 * evidence[:, 1] - 1).sigmoid()
-    assert (Calibration.fit(evidence, torch.rand(5000) < odds)(evidence) - odds).abs().max() < 0.05
-    parted = torch.tensor([[-9.0, 0], [-9, 0], [9, 0], [9, 0]])
-    assert Calibration.fit(parted, parted[:, 0] > 0)(parted).tolist() == pytest.approx(
-        [0.25, 0.25, 0.75, 0.75], abs=0.01
-    )
+    rng = np.random.default_rng(0)
+    evidence = rng.normal(size=(5000, 2)) * [1, 10]
+    odds = 1 / (1 + np.exp(1 - evidence @ [2, 0.1]))
+    assert np.abs(Calibration.fit(evidence, rng.random(5000) < odds)(evidence) - odds).max() < 0.05
+    parted = np.array([[-9.0, 0], [-9, 0], [9, 0], [9, 0]])
+    assert Calibration.fit(parted, parted[:, 0] > 0)(parted) == pytest.approx([0.25, 0.25, 0.75, 0.75], abs=0.01)
 
 
 @torch.no_grad()
@@ -38,7 +36,9 @@ def test_the_odds_of_change_are_those_against_the_no_change_captions():
         return teacher_forced(network, change, tokens[:, :-1])[0].gather(2, tokens[:, 1:, None]).sum((1, 2)).exp()
 
     expected = -(probability([4]) + probability([5, 6])).logit()
-    torch.testing.assert_close(says_change(network.decode, change, [[4], [5, 6]]), expected.clamp(-15, 15))
+    assert says_change(writer_of(network, change), [[4], [5, 6]]) == pytest.approx(
+        expected.clamp(-15, 15).numpy(), abs=1e-3
+    )
 
 
 def test_calibration_error_by_hand():
@@ -81,7 +81,7 @@ def test_shuffling_costs_captions_that_look_and_spares_one_that_does_not():
 
 
 def test_the_summary_and_the_report_warn_in_plain_words(project, capsys, monkeypatch):
-    monkeypatch.setattr("r3net.describe.words_of", lambda tokens: [[]] * len(tokens))
+    monkeypatch.setattr("r3net.describe.END", 10**6)  # so no token is a word
     for path in project.data.glob("*.png"):
         Image.open(path).resize((70, 70)).save(path)
     project.run()

@@ -8,7 +8,6 @@ from dataclasses import fields
 
 import luigi
 import pytest
-import torch
 
 from pipeline import RunAll
 from pipeline.options import FLAGS, RunSettings, resolve
@@ -88,11 +87,12 @@ def test_a_changed_setting(project, flags, stages):
 
 
 def test_a_beam_is_scored_again_only_if_it_finds_other_captions(project, monkeypatch):
-    def other_words(decoder, change, steps, size):
-        tokens, beta = greedy(decoder, change, steps)
-        return torch.cat([torch.where(tokens[:, :1] == END + 1, END + 2, END + 1), tokens[:, 1:]], 1), beta
+    def other_words(writer, steps, size):
+        tokens, beta = greedy(writer, steps)
+        tokens[:, 0] = END + 1 + (tokens[:, 0] == END + 1)
+        return tokens, beta
 
-    monkeypatch.setattr("r3net.describe.beam_search", lambda *arguments: greedy(*arguments[:3]))
+    monkeypatch.setattr("r3net.describe.beam_search", lambda *arguments: greedy(*arguments[:2]))
     assert project.run(beam_size=2) == {"decode"}
     monkeypatch.setattr("r3net.describe.beam_search", other_words)
     assert project.run(beam_size=3) == {"decode", "score"}

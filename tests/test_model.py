@@ -1,3 +1,4 @@
+from functools import partial
 from itertools import product
 from typing import get_args
 
@@ -9,13 +10,17 @@ from torch.nn.utils.rnn import pack_padded_sequence
 from benchmarks.plain_model import PlainModel
 from r3net.model.decoding.beam import beam_search
 from r3net.model.decoding.greedy import greedy
+from r3net.model.decoding.writer import Writer
 from r3net.model.dropout import Dropout
+from r3net.model.graphs import Step
 from r3net.model.interface import ImagePairs, Targets
 from r3net.model.paper.encoder import RelationEmbedding
 from r3net.model.paper.loss import loss_shares, loss_terms
 from r3net.model.paper.network import R3Net
+from r3net.model.paper.writing import most_probable, write
 from r3net.model.settings import END, PAD, START, DataShape, ModelSettings, Variant
 from r3net.model.variants import NETWORKS, build_network
+from r3net.networks import call
 from tests.support import ROOT, shared
 
 SIZES = {"width": 16, "localizer_width": 64, "lstm_size": 28, "visual_size": 20, "word_size": 12}
@@ -40,6 +45,16 @@ def teacher_forced(network, change, tokens):
     return [output.unflatten(0, (-1, len(tokens))).transpose(0, 1) for output in outputs]
 
 
+def writer_of(network, change):
+    gates = network.decode.fixed_gates(change.views, change.skeleton_feature)
+    step = partial(call, Step(network.decode), torch.device("cpu"))
+    return Writer.start(step, *(tensor.detach().numpy() for tensor in (change.views, *gates)))
+
+
+def searched(search, network, change, *sizes):
+    return tuple(map(torch.from_numpy, search(writer_of(network, change), *sizes)))
+
+
 def outputs_for(vectors):
     network = R3Net(ModelSettings(**SIZES), DataShape(24, 4, 5, 30, 50)).eval()
     network.load_state_dict({k.removeprefix("weights."): v for k, v in vectors.items() if k.startswith("weights.")})
@@ -53,7 +68,7 @@ def outputs_for(vectors):
         "skeleton_feature": change.skeleton_feature,
         "log_probs": log_probs,
         "beta": beta,
-        "greedy": greedy(network.decode, change, 8).tokens,
+        "greedy": searched(greedy, network, change, 8)[0],
     }
 
 
@@ -116,7 +131,8 @@ def test_gradients_and_captions_equal_the_plain_models():
     ]
     torch.testing.assert_close(*(torch.autograd.grad(loss, list(network.parameters())) for loss in losses))
     theirs = plain.greedy(images[pairs.before], images[pairs.after], 6)
-    assert torch.equal(greedy(network.decode, network(pairs), 6).tokens, theirs)
+    assert torch.equal(searched(greedy, network, network(pairs), 6)[0], theirs)
+    assert torch.equal(write(network.decode, network(pairs), 6, most_probable).tokens, theirs)
 
 
 def test_attention_with_dropout_tends_to_the_fused_kernels():
@@ -149,8 +165,8 @@ def test_a_beam_of_one_is_greedy_and_writes_no_special_word():
     for seed in range(10):
         network, change = opinionated(seed)
         network.decode.out.bias[:END] += 50
-        tokens, beta = greedy(network.decode, change, 6)
-        torch.testing.assert_close(tuple(beam_search(network.decode, change, 6, 1)), (tokens, beta))
+        tokens, beta = searched(greedy, network, change, 6)
+        torch.testing.assert_close(searched(beam_search, network, change, 6, 1), (tokens, beta))
         ended = (tokens == END).cumsum(1) - (tokens == END).long() > 0
         assert torch.equal(tokens < END, ended)
         lengths |= set((tokens > END).sum(1).tolist())
@@ -167,12 +183,12 @@ def test_a_wide_beam_is_exhaustive_search():
     previous = torch.cat([torch.full_like(captions[:, :1], START), captions[:, :-1]], 1)
     for seed in range(10):
         network, change = opinionated(seed)
-        found, beta = beam_search(network.decode, change, steps, 200)
+        found, beta = searched(beam_search, network, change, steps, 200)
         forced = teacher_forced(network, change, torch.cat([previous[:4, :1], found[:, :-1]], 1))[1]
         torch.testing.assert_close(beta, forced * (found != PAD)[..., None])
         for row in range(4):
             repeated = type(change)(*(tensor[[row] * len(captions)] for tensor in change))
             log_probs = teacher_forced(network, repeated, previous)[0].gather(2, captions[..., None])[..., 0]
             assert torch.equal(found[row], captions[(log_probs * (captions != PAD)).sum(1).argmax()])
-        beat_greedy += not torch.equal(found, greedy(network.decode, change, steps).tokens)
+        beat_greedy += not torch.equal(found, searched(greedy, network, change, steps)[0])
     assert beat_greedy

@@ -1,4 +1,5 @@
 import subprocess
+import unicodedata
 
 import pytest
 from pycocoevalcap.tokenizer.ptbtokenizer import PUNCTUATIONS
@@ -56,3 +57,11 @@ def test_a_decoded_caption_is_scored_as_the_tokens_that_were_written():
 @pytest.mark.parametrize("line_break", ["\n", "\r", "\v", "\f", "\x85", "\u2028", "\u2029"])
 def test_any_line_break_is_a_space(line_break):
     assert normalise(f"one{line_break}two") == "one two"
+
+
+@needs_java
+def test_the_signs_of_every_script_are_split_off_or_dropped_as_the_jar_does():
+    signs = [sign for sign in map(chr, range(0x80, 0x10000)) if unicodedata.category(sign)[0] in "PS"]
+    sentences = [f"घर{sign} جديد" for sign in signs if unicodedata.is_normalized("NFC", sign)]
+    assert list(map(normalise, sentences)) == by_jar(sentences)
+    assert normalise("नया घर। منزل، جديد؟") == "नया घर । منزل ، جديد ؟"

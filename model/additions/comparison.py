@@ -8,10 +8,9 @@ from torch import Tensor, nn
 from r3net.model.additions.alignment import Alignment, Warps
 from r3net.model.additions.contrast import Contrast
 from r3net.model.additions.novelty import NoveltyPrior
+from r3net.model.additions.scaling import take_statistics
 from r3net.model.additions.steady import SteadyFeatures
 from r3net.model.settings import DataShape, ModelSettings
-
-DEVIATION_FLOOR = 0.1  # of the channels' mean, so that one that hardly fires is not blown up
 
 
 class Compared(NamedTuple):
@@ -45,9 +44,7 @@ class Comparison(nn.Module):
 
     def calibrate(self, cells: Tensor, before: Tensor, after: Tensor) -> None:
         """Takes every statistic from these training pairs. It needs no captions."""
-        deviation, mean = torch.std_mean(cells.float(), dim=(0, 1))
-        self.mean.copy_(mean)
-        self.deviation.copy_(deviation + DEVIATION_FLOOR * deviation.mean() + 1e-6)
+        take_statistics(cells, self.mean, self.deviation)
         cells = self._standardised(cells)
         self.steady.calibrate(cells, before, after)
         warps, old, new = self._in_register(cells, before, after)

@@ -3,7 +3,6 @@
 import torch
 from torch import Tensor
 
-LAYOUT_SIZE = 20
 PEAK_SHARE = 1 / 32  # of the cells
 
 

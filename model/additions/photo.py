@@ -9,13 +9,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from r3net.model.additions.comparison import DEVIATION_FLOOR
-from r3net.model.additions.layout import LAYOUT_SIZE, layout, peak_logit
+from r3net.model.additions.layout import layout, peak_logit
+from r3net.model.additions.scaling import take_statistics
 from r3net.model.dropout import Dropout
 from r3net.model.interface import Change, ImagePairs, Network, Targets
 from r3net.model.paper.decoder import Decoder
 from r3net.model.paper.skeleton import SkeletonPredictor
-from r3net.model.settings import DataShape, ModelSettings
+from r3net.model.settings import LAYOUT_SIZE, DataShape, ModelSettings
 
 FIRST_BIAS, CELL_DROPOUT = -2.0, 0.1
 
@@ -39,9 +39,7 @@ class R3NetPhoto(Network):
         self.decode = Decoder(settings, shape)
 
     def calibrate(self, sample: Callable[[], ImagePairs]) -> None:
-        deviation, mean = torch.std_mean(sample().cells[:128].float(), dim=(0, 1))
-        self.mean.copy_(mean)
-        self.deviation.copy_(deviation + DEVIATION_FLOOR * deviation.mean() + 1e-6)
+        take_statistics(sample().cells[:128], self.mean, self.deviation)
 
     def forward(self, pairs: ImagePairs) -> Change:
         # Scaling and dropping whole channels is cheaper on the weights than on the features.

@@ -7,7 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from r3net.model.additions.region_net import BOX_UNIT, FINE, Marks, RegionShape
+from r3net.model.additions.region_net import Marks
+from r3net.model.additions.region_shape import BOX_UNIT, FINE, RegionShape
 
 NO_LABEL = -1
 SPREAD, LEAST_SPREAD = 5.0, 2.5  # a centre's bump has a deviation of its box's side over the first, or so many pixels

@@ -1,30 +1,14 @@
 """A small U-Net that marks changes. It reads the pixels for small things, and the frozen features for their meaning."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-COARSE, FINE = 16, 4  # pixels to a cell: where the features come in, and where the heads read
+from r3net.model.additions.region_shape import RegionShape
+
 FEATURE_DROPOUT = 0.1
-BOX_UNIT = 16  # pixels; sizes are predicted as logarithms of this
-
-
-@dataclass(frozen=True)
-class RegionShape:
-    channels: int
-    side: int  # the longer side of an image, as the network sees it
-    has_masks: bool
-    has_boxes: bool
-    labels: tuple[str, ...] = ()
-    widths: tuple[int, ...] = (24, 48, 64, 96)  # at a half, a quarter, an eighth and a sixteenth of the pixels
-
-    def canvas(self, size: tuple[int, int]) -> tuple[int, int]:
-        """The width and height at which an image of `size` is seen."""
-        width, height = (max(1, round(length * self.side / max(size) / COARSE)) * COARSE for length in size)
-        return width, height
 
 
 class Marks(NamedTuple):
@@ -85,10 +69,13 @@ class RegionNet(nn.Module):
 
     def forward(self, pixels: Tensor, features: Tensor) -> Marks:
         """Bytes (pairs, 2, 3, height, width), and features (pairs, 2, channels, rows, columns) of the same area."""
+        return self.read(pixels, features if self.feature_share else None)
+
+    def read(self, pixels: Tensor, features: Tensor | None) -> Marks:
         quarter = self.to_quarter(_both(pixels / 127.5 - 1))
         eighth = self.to_eighth(quarter)
         x = self.to_sixteenth(eighth)
-        if self.feature_share:
+        if features is not None:
             is_given = torch.rand(len(x), 1, 1, 1, device=x.device) < self.feature_share if self.training else True
             x = x + self._compared(features) * is_given
         x = x + self.middle(x)

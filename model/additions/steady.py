@@ -14,7 +14,7 @@ LEAST_SHRINKAGE = 0.01
 
 def _second_moment(cells: Tensor) -> Tensor:
     rows = cells.flatten(0, 1)
-    return (rows.T @ rows / len(rows)).double().cpu()
+    return (rows.T @ rows / len(rows)).cpu().double()
 
 
 class SteadyFeatures(nn.Module):

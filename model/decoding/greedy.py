@@ -1,9 +1,20 @@
 """Greedy decoding, as in the paper."""
 
-from r3net.model.interface import Change
-from r3net.model.paper.decoder import Decoder
-from r3net.model.paper.writing import Written, most_probable, write
+import numpy as np
+
+from r3net.model.decoding.writer import Writer, Written
+from r3net.model.settings import END, PAD, START
 
 
-def greedy(decoder: Decoder, change: Change, steps: int) -> Written:
-    return write(decoder, change, steps, most_probable)
+def greedy(writer: Writer, steps: int) -> Written:
+    """Finished captions leave the batch."""
+    rows, words = np.arange(len(writer)), np.full(len(writer), START)
+    tokens, beta = np.full((len(rows), steps), PAD), np.zeros((len(rows), steps, 3), np.float32)
+    for step in range(steps):
+        writer, log_probs, beta[rows, step] = writer.offer(words)
+        tokens[rows, step] = words = log_probs.argmax(1)
+        if not (going := words != END).any():
+            break
+        if not going.all():
+            writer, rows, words = writer[going], rows[going], words[going]
+    return Written(tokens, beta)

@@ -55,20 +55,30 @@ class Decoder(nn.Module):
         self.out = nn.Linear(settings.lstm_size, shape.words)
         self.drop = Dropout(settings.dropout)
 
-    def start(self, views: Tensor, skeleton: Tensor) -> tuple[State, StepWeights]:
-        """`skeleton` is E, with no columns in the variants that lack it."""
+    def fixed_gates(self, views: Tensor, skeleton: Tensor) -> tuple[Tensor, Tensor]:
+        """Each LSTM's share from v, E and the biases. `skeleton` is E, with no columns in the variants that lack it."""
         first, second = self.attention_lstm, self.caption_lstm
-        from_visual, from_caption, first_from_skeleton = first.weight_ih.split(self.attention_inputs, 1)
-        _, from_view, second_from_skeleton = second.weight_ih.split(self.caption_inputs, 1)
-
+        from_visual, _, first_from_skeleton = first.weight_ih.split(self.attention_inputs, 1)
+        second_from_skeleton = second.weight_ih.split(self.caption_inputs, 1)[2]
         visual = self.drop(self.visual(views.flatten(1)).relu())  # Eq. 16
         attention_gates = F.linear(visual, from_visual, first.bias_ih + first.bias_hh)
+        caption_bias = second.bias_ih + second.bias_hh
+        if not skeleton.shape[1]:
+            return attention_gates, caption_bias.expand(len(views), -1)
         attention_gates = attention_gates + F.linear(skeleton, first_from_skeleton)
-        caption_gates = F.linear(skeleton, second_from_skeleton) + (second.bias_ih + second.bias_hh)
-        zero = torch.zeros(len(views), first.hidden_size, device=views.device)  # the cells add up in float32
+        return attention_gates, F.linear(skeleton, second_from_skeleton) + caption_bias
+
+    def step_weights(self, dtype: torch.dtype) -> StepWeights:
+        first, second = self.attention_lstm, self.caption_lstm
+        from_caption = first.weight_ih.split(self.attention_inputs, 1)[1]
+        from_view = second.weight_ih.split(self.caption_inputs, 1)[1]
         recurrent = ([from_caption, first.weight_hh], [from_view, second.weight_hh])
-        weights = StepWeights(*(torch.cat(parts, 1).to(attention_gates.dtype) for parts in recurrent))  # cast once
-        return State(views, attention_gates, caption_gates, zero, zero, zero, zero), weights
+        return StepWeights(*(torch.cat(parts, 1).to(dtype) for parts in recurrent))  # cast once
+
+    def start(self, views: Tensor, skeleton: Tensor) -> tuple[State, StepWeights]:
+        gates = self.fixed_gates(views, skeleton)
+        zero = torch.zeros(len(views), self.beta.in_features, device=views.device)  # the cells add up in float32
+        return State(views, *gates, zero, zero, zero, zero), self.step_weights(gates[0].dtype)
 
     def word_gates(self, words: Tensor) -> Tensor:
         return F.linear(self.drop(self.words(words).relu()), self.caption_lstm.weight_ih[:, : self.caption_inputs[0]])

@@ -1,4 +1,4 @@
-"""The decoder, run on its own words. Validation and self-critical training need that as much as decoding does."""
+"""The decoder, run on its own words. Validation and self-critical training do that where the tensors lie."""
 
 from collections.abc import Callable
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-import json
+import os
 import sys
 from argparse import Namespace
 from collections.abc import Callable
@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 from PIL import Image
 
-from pipeline.tables import printable
+from pipeline.tables import json_line, printable
 from r3net.artifacts.errors import R3NetError
 from r3net.artifacts.files import write_json
 from r3net.images import load_picture
+from r3net.paths import with_home
 from r3net.scenes.files import driver_of
 from r3net.scenes.scene import Scene
 from r3net.scenes.settings import SceneSettings
@@ -30,7 +31,7 @@ ENDINGS = {
 def load_captioner(arguments: Namespace) -> "Captioner":
     from r3net import Captioner  # after the quick checks, since torch is slow to import
 
-    names = ("device", "weights", "beam_size", "tile", "bands")
+    names = ("device", "weights", "beam_size", "tile", "bands", "look_for")
     return Captioner.load(arguments.model, **{name: getattr(arguments, name) for name in names})
 
 
@@ -57,22 +58,20 @@ def write_mask(path: Path, caption: "Caption", place: "Raster | None" = None) ->
     else:
         from r3net.scenes import maps
 
-        maps.write_mask(path, caption.mask, place)
+        path.write_bytes(maps.mask_tiff(caption.mask, place))
 
 
-def _caption_pair(arguments: Namespace) -> None:
+def _caption_pair(arguments: Namespace, paths: list[Path]) -> None:
     for flag, endings in ENDINGS.items():
         if (path := getattr(arguments, flag)) and path.suffix.lower() not in endings:
             raise R3NetError(f"--{flag} {path} must end in one of {', '.join(endings)}.")
-        if path and path.resolve() in (Path(arguments.before).resolve(), Path(arguments.after).resolve()):
+        if path and path.resolve() in [image.resolve() for image in paths]:
             raise R3NetError(f"--{flag} {path} would replace one of the two images. Choose another name.")
     try:
         SceneSettings(tile=arguments.tile, bands=arguments.bands or ())
     except ValueError as error:
         raise R3NetError(f"{error}.") from None
-    before, after = (
-        name if driver_of(Path(name)) else load_picture(name) for name in (arguments.before, arguments.after)
-    )
+    before, after = (path if driver_of(path) else load_picture(path) for path in paths)
     with Scene(before, after, arguments.bands or [1]) as scene:  # what is wrong with the files shows before torch loads
         place = scene.map
     if arguments.geojson:
@@ -82,7 +81,7 @@ def _caption_pair(arguments: Namespace) -> None:
     captioner = load_captioner(arguments)
     caption = captioner.caption(before, after)
     line = {"before": arguments.before, "after": arguments.after, **results(caption, in_full=True)}
-    print(json.dumps(line, ensure_ascii=False) if arguments.json else printable(caption.text))
+    print(json_line(line) if arguments.json else printable(caption.text))
     if caption.unfamiliar:
         print(f"WARNING: These images are {UNFAMILIAR}", file=sys.stderr)
     if arguments.mask:
@@ -97,15 +96,20 @@ def _caption_pair(arguments: Namespace) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    if arguments.pairs:
-        if arguments.before or arguments.figure or arguments.mask or arguments.geojson:
-            raise R3NetError("--pairs takes the place of BEFORE and AFTER, and writes with --masks and --figures.")
-        from pipeline.commands.caption_list import caption_list
+    if bool(arguments.pairs) == bool(arguments.after) or (arguments.pairs and arguments.before):
+        raise R3NetError("Name two images or two folders, BEFORE and AFTER, or else a list with --pairs.")
+    names = [] if arguments.pairs else [arguments.before, arguments.after]
+    paths = list(map(with_home, names))
+    if paths and not any(map(os.path.isdir, paths)):
+        if arguments.masks or arguments.figures or arguments.draft:
+            raise R3NetError(
+                "--masks, --figures and --draft go with --pairs or two folders. For one pair, use --mask and --figure."
+            )
+        _caption_pair(arguments, paths)
+        return
+    if arguments.figure or arguments.mask or arguments.geojson:
+        raise R3NetError("--mask, --figure and --geojson are for two images. For many, use --masks and --figures.")
+    from pipeline.commands.caption_list import caption_list
+    from pipeline.commands.pair_lists import from_folders, from_table
 
-        caption_list(arguments)
-    elif not arguments.after:
-        raise R3NetError("Name two images, BEFORE and AFTER, or a list with --pairs.")
-    elif arguments.masks or arguments.figures:
-        raise R3NetError("--masks and --figures go with --pairs. For two images, use --mask and --figure.")
-    else:
-        _caption_pair(arguments)
+    caption_list(from_folders(*paths) if paths else from_table(arguments.pairs), arguments)

@@ -1,12 +1,12 @@
-"""`r3net caption --pairs`: one JSON line for each row, in order. A bad row costs only itself."""
+"""`r3net caption` for many pairs: one JSON line for each row, in order. A bad row costs only itself."""
 
-import json
 import os
 import re
 import sys
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,15 +14,12 @@ from typing import Any
 from tqdm import tqdm
 
 from pipeline.commands.caption import UNFAMILIAR, load_captioner, results, save, write_mask
-from pipeline.tables import printable
+from pipeline.commands.draft import Draft, drafting
+from pipeline.commands.pair_lists import SIDES, PairList, Row
+from pipeline.tables import json_line
 from r3net.artifacts.errors import R3NetError, listing
-from r3net.prefetch import batched, prefetched
-from r3net.table import read_rows_or_errors
 
-SIDES = ("before", "after")
-BATCH, LONGEST_NAME = 8, 60
-
-Row = dict[str, str]
+LONGEST_NAME = 60
 
 
 def _file_names(rows: list[Row]) -> Iterator[str]:
@@ -34,71 +31,51 @@ def _file_names(rows: list[Row]) -> Iterator[str]:
         yield f"{name}{f'+{taken[name.casefold()]}' * (taken[name.casefold()] > 1)}.png"
 
 
-def _results(rows: list[Row], arguments: Namespace, inputs: set[Path]) -> Iterator[dict[str, Any]]:
-    """For rows that each name another pair."""
-    names = list(_file_names(rows))
-    for folder in filter(None, (arguments.masks, arguments.figures)):
-        if clash := next((name for name in names if (folder / name).resolve() in inputs), None):
-            raise R3NetError(f"{folder / clash} is named in the list, and would be replaced. Choose another folder.")
-    captioner = load_captioner(arguments)
-    from r3net.predictor import Prepared  # with torch, after the quick checks
-
-    def paths(row: Row) -> tuple[Path, Path]:
-        return arguments.pairs.parent / row["before"], arguments.pairs.parent / row["after"]
-
-    def prepare(row: Row) -> Any:
-        try:
-            return captioner.prepare(*paths(row))
-        except R3NetError as error:
-            return error
-
-    hidden = sys.stdout.isatty() or None  # there, the lines themselves show the progress
-    loaded = tqdm(prefetched(prepare, rows, BATCH, 1), "caption", len(rows), unit="pair", delay=2, disable=hidden)
-    for batch in batched(zip(rows, names, loaded, strict=True), BATCH):
-        small = captioner.caption_prepared([pair for *_, pair in batch if isinstance(pair, Prepared)])
-        for row, name, pair in batch:
-            try:  # a large scene's damage shows only once that part is read
-                if isinstance(pair, R3NetError):
-                    raise pair
-                caption = next(small if isinstance(pair, Prepared) else captioner.caption_prepared([pair]))
-            except R3NetError as error:
-                yield {"error": str(error)}
-                continue
-            line = results(caption, arguments.json)
-            if arguments.masks:
-                save(partial(write_mask, caption=caption), arguments.masks / name)
-                line["mask"] = str(arguments.masks / name)
-            if arguments.figures:
-                save(caption.figure(*paths(row), captioner.scenes.bands).save, arguments.figures / name)
-                line["figure"] = str(arguments.figures / name)
-            yield line
-
-
-def caption_list(arguments: Namespace) -> None:
-    file = arguments.pairs
-    if not file.is_file():
-        raise R3NetError(f"{file} is not a file. Check --pairs.")
-    if arguments.masks and arguments.figures and arguments.masks.resolve() == arguments.figures.resolve():
+def _check_folders(pairs: PairList, names: list[str], arguments: Namespace) -> None:
+    folders = [folder.resolve() for folder in (arguments.masks, arguments.figures) if folder]
+    if len(set(folders)) < len(folders):
         raise R3NetError("--masks and --figures would replace each other's files. Give each its own folder.")
-    if not (rows := list(read_rows_or_errors(file, SIDES, SIDES, ("id",), unchecked=("mask",)))):
-        raise R3NetError(f"{file} lists no pair. Add a row under its header.")
-    sound = [row for _, row, fault in rows if not fault]
+    if arguments.draft and any(folder.is_relative_to(arguments.draft.resolve()) for folder in folders):
+        raise R3NetError("--draft needs a folder to itself. Put --masks and --figures elsewhere.")
+    named = (row.get(name) for _, row, _ in pairs.rows if folders for name in (*SIDES, "mask"))
+    inputs = {os.path.realpath(pairs.folder / path.replace("\0", "")) for path in named if path}
+    for path in (folder / name for folder in folders for name in names if os.path.realpath(folder / name) in inputs):
+        raise R3NetError(f"{path} is named in the list, and would be replaced. Choose another folder.")
+
+
+def _results(pairs: PairList, rows: list[Row], arguments: Namespace, draft: Draft | None) -> Iterator[dict[str, Any]]:
+    """For rows that each name another pair."""
+    _check_folders(pairs, names := list(_file_names(rows)), arguments)
+    paths = [(pairs.folder / row["before"], pairs.folder / row["after"]) for row in rows]
+    captioner = load_captioner(arguments)
+    hidden = sys.stdout.isatty() or None  # there, the lines themselves show the progress
+    said = tqdm(captioner.attempt_pairs(paths), "caption", len(rows), unit="pair", delay=2, disable=hidden)
+    for row, name, images, caption in zip(rows, names, paths, said, strict=True):
+        if isinstance(caption, R3NetError):
+            yield {"error": str(caption)}
+            continue
+        line = results(caption, arguments.json)
+        if arguments.masks:
+            save(partial(write_mask, caption=caption), arguments.masks / name)
+            line["mask"] = str(arguments.masks / name)
+        if arguments.figures:
+            save(caption.figure(*images, captioner.scenes.bands).save, arguments.figures / name)
+            line["figure"] = str(arguments.figures / name)
+        if draft:
+            draft.add(name.removesuffix(".png"), row, images, caption)
+        yield line
+
+
+def _print_lines(pairs: PairList, arguments: Namespace, draft: Draft | None) -> list[str]:
+    """Gives the failures."""
+    sound = [row for _, row, fault in pairs.rows if not fault]
     uses = Counter((row["before"], row["after"]) for row in sound)
     firsts: dict[tuple[str, str], Row] = {}
     for row in sound:
         firsts.setdefault((row["before"], row["after"]), row)
-    writes = arguments.masks or arguments.figures
-    inputs = {
-        Path(os.path.realpath(file.parent / row[name].replace("\0", "")))
-        for row in sound
-        if writes
-        for name in (*SIDES, "mask")
-        if row[name]
-    }
-
-    fresh, failures, unfamiliar = _results(list(firsts.values()), arguments, inputs), [], 0
+    fresh, failures, unfamiliar = _results(pairs, list(firsts.values()), arguments, draft), [], 0
     pending: dict[tuple[str, str], dict[str, Any]] = {}  # kept until the last row that names the pair
-    for number, row, fault in rows:
+    for number, row, fault in pairs.rows:
         images = (row["before"], row["after"])
         if fault:
             found: dict[str, Any] = {"error": str(fault)}
@@ -108,11 +85,17 @@ def caption_list(arguments: Namespace) -> None:
             if uses[images]:
                 pending[images] = found
         if "error" in found:
-            failures.append(printable(found["error"] if fault else f"line {number}: {found['error']}"))
+            failures.append(found["error"] if fault or not number else f"line {number}: {found['error']}")
         unfamiliar += bool(found.get("unfamiliar"))
-        named = {name: row[name] for name in ("id", *SIDES) if row[name] or name != "id"}
-        print(json.dumps(named | found, ensure_ascii=False), flush=True)
+        print(json_line({name: row[name] for name in ("id", *SIDES) if row[name] or name != "id"} | found), flush=True)
     if unfamiliar:
-        print(f"WARNING: In {unfamiliar:,} of {len(rows):,} rows, the images are {UNFAMILIAR}", file=sys.stderr)
+        print(f"WARNING: In {unfamiliar:,} of {len(pairs.rows):,} rows, the images are {UNFAMILIAR}", file=sys.stderr)
+    return failures
+
+
+def caption_list(pairs: PairList, arguments: Namespace) -> None:
+    with drafting(arguments.draft) if arguments.draft else nullcontext() as draft:
+        failures = _print_lines(pairs, arguments, draft)
     if failures:
-        raise R3NetError(f"{file}: {len(failures):,} of {len(rows):,} rows could not be read:{listing(failures, 20)}")
+        count = f"{len(failures):,} of {len(pairs.rows):,} rows"
+        raise R3NetError(f"{pairs.name}: {count} could not be read:{listing(failures, 20)}")

@@ -28,7 +28,7 @@ def _recipe(folder: Path) -> dict[str, str]:
         if name.endswith(("images", "captions", "regions"))
     }
     digests |= {
-        "backbone weights": stages["features"]["inputs"]["weights"],
+        "backbone weights": stages["features"]["inputs"]["weights"] if "features" in stages else "–",
         "init_from": stages.get("train", {"inputs": {}})["inputs"].get("first model", "–"),
     }
     digests |= {file: digest for manifest in stages.values() for file, digest in manifest["code"].items()}

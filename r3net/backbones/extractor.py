@@ -11,11 +11,12 @@ from r3net.artifacts.errors import R3NetError
 from r3net.backbones.settings import FeatureSettings
 from r3net.backbones.weight_files import read_weights
 from r3net.devices import autocast, choose_precision
-from r3net.images import ImageSource, load_pixels
+from r3net.images import load_pixels
 from r3net.model.backbones.backbone import Backbone
 from r3net.model.backbones.catalogue import Blueprint
+from r3net.sources import ImageSource
 
-BATCH = {"cpu": 4, "cuda": 64}  # on a CPU, small batches stay in its caches
+BATCH = {"cpu": 4, "cuda": 64, "mps": 16}  # on a CPU, small batches stay in its caches
 
 
 class Extractor:

@@ -17,7 +17,7 @@ def _downloaded(source: Source, name: str) -> Path | None:
     return Path(found) if isinstance(found, str) else None
 
 
-def _fetch(source: Source, name: str) -> Path:
+def fetch(source: Source, name: str) -> Path:
     from huggingface_hub import hf_hub_download
 
     try:
@@ -36,7 +36,7 @@ def downloaded_weights(backbone: str) -> Path | None:
 
 def fetch_weights(backbone: str, revision: str | None = None) -> Path:
     source = source_of(backbone)
-    return _fetch(Source(source.repository, revision or source.revision), WEIGHTS)
+    return fetch(Source(source.repository, revision or source.revision), WEIGHTS)
 
 
 def _from_timm(config: dict) -> Blueprint:
@@ -53,7 +53,7 @@ def _from_transformers(config: dict, steps: dict) -> Blueprint:
 
 def find_blueprint(backbone: str, download: bool) -> Blueprint | None:
     """None if its files are not on the disk, and are not to be downloaded."""
-    source, find = source_of(backbone), _fetch if download else _downloaded
+    source, find = source_of(backbone), fetch if download else _downloaded
     if source.blueprint or not (file := find(source, CONFIG)):
         return source.blueprint
     try:

@@ -9,20 +9,24 @@ from pathlib import Path
 from r3net.artifacts.digests import SETTLING_NANOSECONDS
 
 TIFF_MAGICS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+WHOLE_PIXELS = 64_000_000  # of a raster, that are read at once
 SIDECAR_ENDINGS = (".aux.xml", ".msk", ".ovr", ".tfw", ".tifw", ".tiffw", ".pgw", ".pngw", ".wld", ".tab")
 
 
+def driver_for(start: bytes) -> str | None:
+    """The one GDAL driver that may open a file. None leaves it to Pillow, which also says what is wrong with it."""
+    is_deep_png = start.startswith(b"\x89PNG") and start[24:25] == b"\x10"  # Pillow keeps only a colour's high byte
+    return "GTiff" if start.startswith(TIFF_MAGICS) else "PNG" if is_deep_png else None
+
+
 def driver_of(path: Path) -> str | None:
-    """The one GDAL driver that may open the file. None leaves it to Pillow, which also says what is wrong with it."""
     try:
         if not path.is_file():  # a pipe can be read only once
             return None
         with path.open("rb") as file:
-            start = file.read(25)
+            return driver_for(file.read(25))
     except (OSError, ValueError):
         return None
-    is_deep_png = start.startswith(b"\x89PNG") and start[24:] == b"\x10"  # Pillow keeps only a colour's high byte
-    return "GTiff" if start.startswith(TIFF_MAGICS) else "PNG" if is_deep_png else None
 
 
 def overviews_and_masks(path: Path) -> list[Path]:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,7 +20,7 @@ EQUATOR_RADIUS, SQUARED_ECCENTRICITY = 6_378_137.0, 6.69437999014e-3  # WGS 84
 BLOCK = 512
 
 
-def write_mask(path: Path, mask: np.ndarray, like: Raster | None) -> None:
+def mask_tiff(mask: np.ndarray, like: Raster | None) -> bytes:
     height, width = mask.shape
     place = {"crs": like.crs, "transform": like.transform} if like else {}
     layout = {"dtype": "uint8", "compress": "deflate", "tiled": True, "blockxsize": BLOCK, "blockysize": BLOCK}
@@ -30,11 +29,15 @@ def write_mask(path: Path, mask: np.ndarray, like: Raster | None) -> None:
             for top in range(0, height, BLOCK):
                 strip = mask[top : top + BLOCK]
                 file.write(strip * np.uint8(255), 1, window=Window(0, top, width, len(strip)))
-        path.write_bytes(memory.read())
+        return bytes(memory.read())
+
+
+def has_place(raster: Raster) -> bool:
+    return bool(raster.crs and (raster.crs.is_geographic or raster.crs.is_projected))
 
 
 def check_placed(raster: Raster | None, name: object) -> Raster:
-    if not raster or not raster.crs or not (raster.crs.is_geographic or raster.crs.is_projected):
+    if not raster or not has_place(raster):
         raise R3NetError(
             f"{name} has no georeference with a coordinate system, so its regions have no place on a map. "
             "Give a GeoTIFF, or leave --geojson out: --json has the regions in pixels."

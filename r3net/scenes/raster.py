@@ -1,5 +1,6 @@
 """Reads a raster's picture window by window, with rasterio."""
 
+import io
 import logging
 import math
 import warnings
@@ -15,8 +16,8 @@ from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from rasterio.windows import Window
 
 from r3net.artifacts.errors import R3NetError
-from r3net.images import MAX_PIXELS
-from r3net.scenes.files import driver_of, overviews_and_masks
+from r3net.scenes.files import WHOLE_PIXELS, driver_for, driver_of, overviews_and_masks
+from r3net.sources import Content
 
 MAX_SIDE, MAX_RASTER_PIXELS = 200_000, 2_500_000_000
 CACHE_BYTES, MOST_CACHE_BYTES = 200 * 2**20, 700 * 2**20  # GDAL's default is a twentieth of the machine's memory
@@ -36,21 +37,25 @@ class Pixels(NamedTuple):
 
 
 @contextmanager
-def _reading(path: Path, cache: int = CACHE_BYTES) -> Iterator[None]:
+def _reading(path: Path | Content, cache: int = CACHE_BYTES) -> Iterator[None]:
     try:
         with rasterio.Env(GDAL_CACHEMAX=cache):
             yield
     except RasterioError as error:
-        raise R3NetError(f"{path}: unreadable ({str(error.__cause__ or error)[:200]}); fetch it again") from None
+        cause = "damaged, or cut short" if isinstance(path, Content) else str(error.__cause__ or error)[:200]
+        raise R3NetError(f"{path}: unreadable ({cause}); fetch it again") from None
 
 
-def _open(path: Path) -> rasterio.DatasetReader:
+def _open(path: Path | Content) -> rasterio.DatasetReader:
     """GDAL opens overviews and masks with any driver, and some drivers fetch. So all must be TIFFs."""
-    for sidecar in overviews_and_masks(path):
-        if driver_of(sidecar) != "GTiff":
-            raise R3NetError(f"{sidecar}: not a TIFF, so it could lead elsewhere; remove it")
-        _open(sidecar).close()
-    dataset = rasterio.open(path.absolute(), driver=driver_of(path))
+    if isinstance(path, Content):
+        dataset = rasterio.open(io.BytesIO(path.data), driver=driver_for(path.data))
+    else:
+        for sidecar in overviews_and_masks(path):
+            if driver_of(sidecar) != "GTiff":
+                raise R3NetError(f"{sidecar}: not a TIFF, so it could lead elsewhere; remove it")
+            _open(sidecar).close()
+        dataset = rasterio.open(path.absolute(), driver=driver_of(path))
     if any(name.upper() == "OVERVIEW_FILE" for name in dataset.tags(ns="OVERVIEWS")):
         dataset.close()
         raise R3NetError(f"{path}: its overviews are said to lie in another file; remove that OVERVIEW_FILE tag")
@@ -58,7 +63,7 @@ def _open(path: Path) -> rasterio.DatasetReader:
 
 
 class Raster:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path | Content) -> None:
         self.path = path
         with _reading(path):
             self.file = file = _open(path)
@@ -66,7 +71,7 @@ class Raster:
             if max(self.size) > MAX_SIDE or math.prod(self.size) > MAX_RASTER_PIXELS:
                 limit = f"{MAX_RASTER_PIXELS / 1e9} billion pixels, and {MAX_SIDE:,} a side"
                 raise R3NetError(f"{path}: {file.width:,} × {file.height:,} is over the limit of {limit}; cut it up")
-            if max(rows * columns for rows, columns in file.block_shapes) > MAX_PIXELS:
+            if max(rows * columns for rows, columns in file.block_shapes) > WHOLE_PIXELS:
                 raise R3NetError(f"{path}: it is stored in one huge block; save it with `gdal_translate -co TILED=YES`")
             if "complex" in file.dtypes[0]:
                 raise R3NetError(f"{path}: its values are complex; save their amplitude, or decibels")
@@ -112,7 +117,7 @@ class Raster:
             or (file.count == 3 + bool(self.alpha) and file.colorinterp[:3] == COLOURS)
         )
         is_plain = has_plain_bands and file.dtypes[0] == "uint8" and file.nodata is None and not self.has_mask
-        return is_plain and not self.is_placed and math.prod(self.size) <= MAX_PIXELS
+        return is_plain and not self.is_placed and math.prod(self.size) <= WHOLE_PIXELS
 
     def choose_bands(self, bands: Sequence[int] | None) -> None:
         file = self.file

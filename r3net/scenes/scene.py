@@ -4,15 +4,15 @@ import logging
 import math
 from collections.abc import Sequence
 from itertools import pairwise
-from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 from PIL import Image
 
 from r3net.artifacts.errors import R3NetError
-from r3net.images import ImageSource, load_picture
-from r3net.scenes.files import driver_of
+from r3net.images import load_picture
+from r3net.scenes.files import WHOLE_PIXELS, driver_for, driver_of
+from r3net.sources import Content, ImageSource, settle
 from r3net.stretch import Stretch
 
 if TYPE_CHECKING:
@@ -52,10 +52,13 @@ class Picture:
 
 
 def open_image(source: ImageSource, bands: Sequence[int] | None = None) -> "Picture | Raster":
-    if isinstance(source, str | Path) and driver_of(Path(source)):
+    source = settle(source)
+    if not isinstance(source, Image.Image) and (
+        driver_for(source.data) if isinstance(source, Content) else driver_of(source)
+    ):
         from r3net.scenes.raster import Raster  # ordinary pictures do without GDAL
 
-        raster = Raster(Path(source))
+        raster = Raster(source)
         if not raster.is_picture:
             raster.choose_bands(bands)
             return raster
@@ -91,6 +94,8 @@ class Scene:
         if self.warped and not self.warped.read((0, 0, *self.size), self.fitted(512)).valid.any():
             raise self.warped.no_overlap()
         self.is_plain = all(isinstance(image, Picture) and image.kind == "uint8" for image in self.images)
+        self.is_huge = not self.is_plain and math.prod(self.size) > WHOLE_PIXELS
+        """Whether it is too large to read whole. Ordinary pictures are in memory already."""
 
     def __enter__(self) -> Self:
         return self

@@ -9,21 +9,21 @@ from statistics import median_low
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from r3net.artifacts.bundle import Bundle, Part
 from r3net.artifacts.features import FeatureStore
 from r3net.artifacts.pairs import Dataset, Pair, read_pairs
 from r3net.cider import LENGTH_SIGMA, LONGEST_GRAM, Cider, Words
+from r3net.doubt import Calibration, Familiarity
 from r3net.feature_source import FeatureSource
 from r3net.inference import observations
 from r3net.job import Job
-from r3net.model.additions.doubt import Calibration, Familiarity
-from r3net.model.additions.phrases import Phrases
+from r3net.model.decoding.phrases import Phrases
 from r3net.model.settings import END, PAD
-from r3net.networks import as_part
+from r3net.networks import torch_graphs
 from r3net.no_change import is_changed
 from r3net.observer import Observer
+from r3net.parts import part_of
 from r3net.tokenizer import tokenize
 
 MOST_PAIRS, MOST_PAIRS_WITHOUT_CAPTIONS = 1500, 200  # of each split
@@ -46,7 +46,7 @@ def _no_change_captions(pairs: list[Pair]) -> tuple[str, ...]:
     return tuple(" ".join(words) for words in sorted(common, key=lambda words: -merits[words]))
 
 
-def _fit_phrases(bundle: Bundle, splits: Sequence[tuple[list[Pair], Tensor]]) -> Part:
+def _fit_phrases(bundle: Bundle, splits: Sequence[tuple[list[Pair], np.ndarray]]) -> Part:
     """Each split is captioned pairs, and their summaries."""
     tokens = {word: token for token, word in enumerate(bundle.vocabulary.words) if token > END}
     cider = Cider(map(_references, splits[0][0]))
@@ -68,13 +68,11 @@ def _fit_phrases(bundle: Bundle, splits: Sequence[tuple[list[Pair], Tensor]]) ->
     padded = [[*map(tokens.__getitem__, phrase), *[PAD] * (LONGEST_GRAM - len(phrase))] for phrase in ranked]
     rarity = [math.log(cider.pairs / count) for count in [*map(counts.__getitem__, ranked), 1]]
     width = len(places) + len(lengths)
-    train, val = (
-        (x, torch.tensor(np.array(list(map(wanted, pairs)), np.float32)).view(-1, width)) for pairs, x in splits
-    )
+    train, val = ((x, np.array(list(map(wanted, pairs)), np.float32).reshape(-1, width)) for pairs, x in splits)
     phrases = Phrases.fit(
-        torch.tensor(padded, dtype=torch.int32), torch.tensor(rarity), bundle.model["channels"], train, val
+        np.array(padded, np.int32), np.array(rarity, np.float32), bundle.model["channels"], train, val
     )
-    return as_part(vars(phrases))
+    return part_of(phrases)
 
 
 class _Split:
@@ -85,36 +83,38 @@ class _Split:
         pairs = [pair for pair in pairs if is_changed(pair) is not None] or pairs
         rows = sorted(np.random.default_rng(0).permutation(len(pairs)), key=lambda row: not pairs[row].captions)
         self.pairs = [
-            pairs[row] for row in sorted(rows[: MOST_PAIRS if observer.network else MOST_PAIRS_WITHOUT_CAPTIONS])
+            pairs[row] for row in sorted(rows[: MOST_PAIRS if observer.writes else MOST_PAIRS_WITHOUT_CAPTIONS])
         ]
-        self.changed = torch.tensor([bool(is_changed(pair)) for pair in self.pairs])
+        self.changed = np.array([bool(is_changed(pair)) for pair in self.pairs])
         seen = observations(observer, source, dataset, folder, self.pairs)
         columns = zip(*((observer.evidence(one), one.summaries, one.looks) for one in seen), strict=True)
-        self.evidence, self.summaries, self.looks = map(torch.cat, columns)
+        self.evidence, self.summaries, self.looks = map(np.concatenate, columns)
 
-    def captioned(self, changed_only: bool) -> tuple[list[Pair], Tensor]:
+    def captioned(self, changed_only: bool) -> tuple[list[Pair], np.ndarray]:
         rows = [
             row for row, pair in enumerate(self.pairs) if _references(pair) and (self.changed[row] or not changed_only)
         ]
         return [self.pairs[row] for row in rows], self.summaries[rows]
 
 
-@torch.no_grad()
 def calibrated(bundle: Bundle, job: Job, device: torch.device) -> Bundle:
     dataset, source = read_pairs(job.source("ingest")), FeatureSource(FeatureStore(job.source("features")), device)
     parts = {name: part for name, part in bundle.parts.items() if name == "regions"}
     bundle = replace(bundle, parts=parts, no_change=_no_change_captions(dataset.split("train")))
-    observer = Observer(bundle, device, summarises=True)
+    observer = Observer(bundle, torch_graphs(bundle, device), summarises=True)
     train, val = (_Split(observer, source, dataset, job.source("data"), name) for name in ("train", "val"))
 
-    parts["familiarity"] = as_part(vars(Familiarity.fit(train.looks, val.looks)))
+    parts["familiarity"] = part_of(Familiarity.fit(train.looks, val.looks))
     # Training pairs make the networks look surer than they are, so they serve only if validation lacks a kind.
     for splits in ([val], [val, train]):
-        evidence, changed = torch.cat([one.evidence for one in splits]), torch.cat([one.changed for one in splits])
+        evidence, changed = (
+            np.concatenate([one.evidence for one in splits]),
+            np.concatenate([one.changed for one in splits]),
+        )
         if changed.any() and not changed.all() and train.changed.any() and not train.changed.all():
-            parts["calibration"] = as_part(vars(Calibration.fit(evidence, changed)))
+            parts["calibration"] = part_of(Calibration.fit(evidence, changed))
             break
     changed_only = bool(train.captioned(changed_only=True)[0])
-    if observer.network and train.captioned(changed_only)[0]:
+    if observer.writes and train.captioned(changed_only)[0]:
         parts["phrases"] = _fit_phrases(bundle, [train.captioned(changed_only), val.captioned(changed_only)])
     return replace(bundle, parts=parts, side=median_low(max(dataset.size(pair)) for pair in dataset.split("train")))

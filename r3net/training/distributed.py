@@ -1,9 +1,11 @@
 """The processes that train one model together."""
 
 import os
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import torch
@@ -28,12 +30,18 @@ class Replica:
 
 
 Work = Callable[[Job, Build, Replica], dict[str, object]]
+_trainings: Counter[str] = Counter()
+
+
+@cache
+def _torchrun_store() -> distributed.Store:
+    return next(distributed.rendezvous("env://"))[0]
 
 
 @contextmanager
-def _process_group(replica: Replica, rendezvous: str) -> Iterator[Replica]:
+def _process_group(replica: Replica, store: distributed.Store) -> Iterator[Replica]:
     backend = "nccl" if replica.device.type == "cuda" else "gloo"
-    distributed.init_process_group(backend, rendezvous, rank=replica.rank, world_size=replica.world_size)
+    distributed.init_process_group(backend, store=store, rank=replica.rank, world_size=replica.world_size)
     yield replica
     distributed.destroy_process_group()
 
@@ -50,7 +58,7 @@ def _spawned(
     try:
         replica = Replica(claim_device(job.runtime.device, rank), rank, job.runtime.devices)
         share_cores(replica.world_size)
-        with _process_group(replica, f"file://{rendezvous}"):
+        with _process_group(replica, distributed.FileStore(str(rendezvous), replica.world_size)):
             notes = work(job, build, replica)
     except Exception as error:
         reports.put(describe(error))
@@ -62,8 +70,12 @@ def _spawned(
 def run_distributed(work: Work, job: Job, build: Build) -> dict[str, object]:
     """Runs `work` in this process, as one of torchrun's, or in `--devices` new ones."""
     if (rank := torchrun_rank()) is not None:
+        # torchrun's store outlives a training, and the next must not read the addresses of this one.
+        attempt = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0")
+        store = distributed.PrefixStore(f"{attempt}/{job.recipe.key}/{_trainings[job.recipe.key]}", _torchrun_store())
+        _trainings[job.recipe.key] += 1
         with _process_group(
-            Replica(claim_device(job.runtime.device), rank, int(os.environ["WORLD_SIZE"])), "env://"
+            Replica(claim_device(job.runtime.device), rank, int(os.environ["WORLD_SIZE"])), store
         ) as replica:
             return work(job, build, replica)
     if job.runtime.devices == 1:
@@ -72,10 +84,15 @@ def run_distributed(work: Work, job: Job, build: Build) -> dict[str, object]:
     rendezvous = build.scratch / "rendezvous"
     rendezvous.unlink(missing_ok=True)
     reports = torch.multiprocessing.get_context("spawn").SimpleQueue()
+    team = spawn(_spawned, (work, job, build, rendezvous, reports), job.runtime.devices, join=False)
     try:
-        spawn(_spawned, (work, job, build, rendezvous, reports), job.runtime.devices)
+        while not team.join():
+            pass
     except ProcessExitedException as error:
         raise R3NetError(f"Training stopped: {error}." if reports.empty() else reports.get()) from None
+    finally:  # an interrupted Python waits for its children
+        for process in team.processes:
+            process.kill()
     return dict(reports.get())
 
 

@@ -1,6 +1,9 @@
 from dataclasses import dataclass
 
+from r3net.model.settings import MOST_WORDS
 from r3net.precision import PrecisionSetting
+
+MOST_CAPTIONS = 100
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,8 @@ class TrainSettings(PrecisionSetting):
     """Train with deterministic CUDA kernels."""
 
     def __post_init__(self) -> None:
+        if self.max_words > MOST_WORDS or self.captions_per_pair > MOST_CAPTIONS:
+            raise ValueError(f"--max-words is at most {MOST_WORDS:,}, and --captions-per-pair {MOST_CAPTIONS}")
         if self.learning_rate <= 0:
             raise ValueError("--learning-rate must be above 0")
         if not all(0 < share <= 1 for share in self.decay_at):

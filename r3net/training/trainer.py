@@ -40,7 +40,7 @@ class Trainer:
         self.objective: nn.Module = objective
         if replica.world_size > 1:
             # Without the search, DDP regroups its buckets after one step, and a resumed run sums in another order.
-            self.objective = DistributedDataParallel(objective, broadcast_buffers=False, find_unused_parameters=True)
+            self.objective = DistributedDataParallel(objective, find_unused_parameters=True)
         groups = [
             {"params": [weight for weight in self.network.parameters() if (weight.ndim > 1) == is_matrix]}
             | {"weight_decay": settings.weight_decay * is_matrix}
@@ -73,9 +73,8 @@ class Trainer:
         parts = []
         for start in range(0, len(mine.images), PART):
             pairs, targets = mine.part(slice(start, start + PART))
-            images = [
-                self.source.load(chunk) for chunk in batched(pairs, look_batch(self.network, self.replica.device))
-            ]
+            size = look_batch(self.network.cells, self.network.settings.width, self.replica.device)
+            images = [self.source.load(chunk) for chunk in batched(pairs, size)]
             parts.append(Part(pairs, images, self._targets(targets)))
         return parts
 

@@ -1,6 +1,6 @@
 from concurrent.futures import ProcessPoolExecutor
 from functools import cached_property, partial
-from multiprocessing import get_context
+from multiprocessing import active_children, get_context
 
 from r3net.artifacts.cache import Cache
 from r3net.artifacts.feature_index import shard_recipes
@@ -47,14 +47,19 @@ class ExtractShards(Stage):
                 for recipe, images in missing:
                     self.build(cache, recipe, partial(writer.write, images), wait)
 
-    def run(self) -> None:
+    def work(self) -> None:
         cache = Cache(self.job.workdir)
         lanes = min(self.job.runtime.devices, len(self.missing(cache)))
         if lanes == 1:
             self.extract(0)
         elif lanes:
             with ProcessPoolExecutor(lanes, get_context("spawn"), exit_with_parent) as pool:
-                list(pool.map(partial(_extract, self.job, self.holder), range(lanes)))
+                try:
+                    list(pool.map(partial(_extract, self.job, self.holder), range(lanes)))
+                except KeyboardInterrupt:  # SIGTERM reaches only this process, and the pool would wait for the others
+                    for lane in active_children():
+                        lane.kill()
+                    raise
         # Here, so that a command that only waited for the shards does not count as having run the stage.
         cache.build(self.job.recipe, partial(self.load_work().build, self.job))
 

@@ -10,12 +10,14 @@ from pathlib import Path
 from r3net.artifacts.errors import R3NetError, suggestion
 from r3net.artifacts.files import read_json
 from r3net.artifacts.pairs import Box, Pair
+from r3net.paths import folded
 from r3net.table import read_rows
 from r3net.tasks.ingest.annotations import expect
 
 FILES = ("boxes.csv", "boxes.json")
 EDGES = ("left", "top", "right", "bottom")
 MOST_LABELS, LONGEST_LABEL = 1000, 100
+UPLOAD_PREFIX = re.compile("^[0-9a-f]{8}(?:-|__)")  # Label Studio puts one before the name of each image
 
 Listed = tuple[str, Box, str]  # a pair's id, a box, and where it was written
 
@@ -53,8 +55,8 @@ def _from_coco(file: Path, pairs: list[Pair]) -> Iterator[Listed]:
     )
     by_path, by_name, ids = defaultdict(list), defaultdict(list), {pair.id for pair in pairs}
     for pair in pairs:
-        by_path[pair.after].append(pair.id)
-        by_name[posixpath.basename(pair.after)].append(pair.id)
+        by_path[folded(pair.after)].append(pair.id)
+        by_name[folded(posixpath.basename(pair.after))].append(pair.id)
     paths = {
         str(image.get("id")): posixpath.normpath(str(image.get("file_name") or "").replace("\\", "/"))
         for image in images
@@ -63,7 +65,8 @@ def _from_coco(file: Path, pairs: list[Pair]) -> Iterator[Listed]:
     for number, annotation in enumerate(annotations, 1):
         place, image = f"{file}, annotation {number}", str(annotation.get("image_id"))
         path = paths.get(image, ".")  # which is what no file name becomes
-        fitting = by_path.get(path) or by_name.get(posixpath.basename(path), [])
+        name = folded(posixpath.basename(path))
+        fitting = by_path.get(folded(path)) or by_name.get(name) or by_name.get(UPLOAD_PREFIX.sub("", name), [])
         if len(fitting) != 1 and image in ids and (image in fitting or path == "."):
             fitting = [image]
         if len(fitting) != 1:

@@ -14,6 +14,7 @@ from r3net.artifacts.errors import R3NetError
 from r3net.artifacts.pairs import SPLITS
 
 TIMEOUT = (8, 30)  # seconds to connect, and between bytes
+RETRIES = 3
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,7 @@ class Source:
     home: str
     archive: str = ""
     loose_files: tuple[tuple[str, str], ...] = ()  # path in the folder, and its address
+    advice: str = ""  # for when the download fails
 
 
 _ANNOTATIONS = "https://raw.githubusercontent.com/harsh19/spot-the-diff/master/data/annotations"
@@ -33,8 +35,12 @@ SOURCES = {
     "clevr_change": Source(
         "https://github.com/Seth-Park/RobustChangeCaptioning",
         "https://drive.google.com/uc?id=1HJ3gWjaUJykEckyb2M0MB4HnrJSihjVe",
+        advice="That link is reported dead. Ask the authors, or look for a mirror in that repository's issues.",
     ),
-    "levir_cc": Source("https://github.com/Chen-Yang-Liu/LEVIR-CC-Dataset"),
+    "levir_cc": Source(
+        "https://github.com/Chen-Yang-Liu/LEVIR-CC-Dataset",
+        "https://huggingface.co/datasets/lcybuaa/LEVIR-CC/resolve/main/Levir-CC-dataset.zip",
+    ),
 }
 
 
@@ -42,7 +48,7 @@ def _download(url: str, scratch: Path) -> Path:
     """What arrived before a cut stays in `scratch`, and the next try asks only for the rest."""
     target = scratch / digest_value(url)[:16]
     try:
-        gdown.download(url, str(target), resume=True, use_cookies=False, timeout=TIMEOUT)
+        gdown.download(url, str(target), resume=True, use_cookies=False, timeout=TIMEOUT, retries=RETRIES)
     except Exception as error:  # gdown's own, and those of its HTTP library
         if isinstance(error, OSError) and error.errno:
             raise

@@ -45,6 +45,7 @@ def _download(dataset: DatasetName, folder: Path, url: str | None) -> None:
         links = " and ".join(filter(None, [source.home, source.archive]))
         lines = [str(error), "Name the data's folder with --data-dir, or a mirror or a local archive with --data-url."]
         lines += [f"The dataset is published at {links}"] if links else []
+        lines += [source.advice] if source.advice else []
         raise R3NetError("\n".join([*lines, expected_layout(dataset, folder)])) from error
 
 

@@ -14,7 +14,6 @@ from r3net.artifacts.digests import digest_bytes
 from r3net.artifacts.errors import R3NetError
 from r3net.artifacts.files import link_or_copy
 from r3net.artifacts.pairs import PREPARED, Box, Dataset, Pair
-from r3net.images import MAX_PIXELS
 from r3net.masks import load_mask
 from r3net.no_change import is_changed
 from r3net.regions import window
@@ -108,7 +107,7 @@ class Preparer:
             scene = files.enter_context(Scene(paths[0], paths[1], self.settings.bands))
             mask = files.enter_context(closing(MaskFile(paths[2]))) if pair.mask else None
             if not (side and is_cut):
-                if size[0] * size[1] > MAX_PIXELS:
+                if scene.is_huge:
                     raise R3NetError(f"{paths[1]} is too large to take whole. Add --tile, such as --tile 256.")
                 is_plain = scene.is_plain and not self.settings.bands and not (mask and mask.image)
                 if part := self._as_it_is(pair) if is_plain else self._part(pair, scene, mask, (0, 0, *size)):

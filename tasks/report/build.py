@@ -9,16 +9,17 @@ from r3net.artifacts.cache import Build
 from r3net.artifacts.digests import digest_file
 from r3net.artifacts.errors import R3NetError
 from r3net.artifacts.history import read_history
-from r3net.artifacts.pairs import SPLITS, read_pairs
+from r3net.artifacts.pairs import SPLITS, Dataset, read_pairs
 from r3net.artifacts.predictions import read_predictions
 from r3net.artifacts.runs import MODEL, REPORT
 from r3net.artifacts.vocabulary import read_statistics
 from r3net.job import Job
 from r3net.model_folder import blueprint_of
 from r3net.tasks.report.curves import curves
-from r3net.tasks.report.gallery import cards
+from r3net.tasks.report.gallery import SCRIPT_PAIRS, pair_lines, picture_scripts
 from r3net.tasks.report.pages import render
 from r3net.tasks.report.published import published_scores
+from r3net.tasks.report.verdict import GRADES, grade, verdict
 from r3net.tasks.report.warnings import warnings
 
 
@@ -43,7 +44,7 @@ def build(job: Job, build: Build) -> None:
     results, is_trained_here = scores.read_scores(job.source("score")), "train" in job.sources
     history = read_history(job.source("train")) if is_trained_here else None
     sizes = {split: len(dataset.split(split)) for split in SPLITS}
-    model = bundle.read_bundle(job.source("model"))
+    model = bundle.read_bundle(job.source("model")) if "model" in job.sources else None
     facts: dict[str, Any] = {
         "settings": settings,
         "sizes": sizes,
@@ -51,24 +52,37 @@ def build(job: Job, build: Build) -> None:
         "groups": scores.groups_of(results),
         "history": history,
         "reinforced": read_history(job.source("reinforce")) if "reinforce" in job.sources else None,
-        "backbone": model.backbone,
+        "backbone": model and model.backbone,
         "region_rows": scores.region_rows(results),
         "warnings": warnings(dataset, model, results),
     }
     scores.write_warnings(build.out, facts["warnings"])
-    gallery = cards(
-        dataset,
-        job.source("data"),
-        read_predictions(job.source("decode")),
-        scores.read_pair_scores(job.source("score")),
-    )
-    published = published_scores(settings["dataset"], settings["variant"], sizes)
-    page = render("report.html", cards=gallery, curves=curves(history) if history else [], published=published, **facts)
-    (build.out / REPORT).write_text(page, encoding="utf-8")
+    _write_page(job, build.out, dataset, bool(model and model.vocabulary.has_words), facts)
     for name in scores.FILES:
         shutil.copy(job.source("score") / name, build.out)
     if is_trained_here:
         _write_model(job, build.out / MODEL, facts)
+
+
+def _write_page(job: Job, out: Path, dataset: Dataset, writes: bool, facts: dict[str, Any]) -> None:
+    pairs, predictions, results = dataset.split("test"), read_predictions(job.source("decode")), facts["scores"]
+    by_id, settings = scores.read_pair_scores(job.source("score")), facts["settings"]
+    judged = [by_id[pair.id] for pair in pairs]
+    grades = list(map(grade, pairs, predictions.captions, judged))
+    lines = pair_lines(pairs, predictions, judged, grades, results["diagnostics"]["weightless"])
+    page = render(
+        "report.html",
+        verdict=verdict(results, writes, pairs, judged, grades),
+        grades={name: grades.count(name) for name in GRADES},
+        types=sorted({pair.type for pair in pairs if pair.type}),
+        lines=lines,
+        scripts=picture_scripts(dataset, job.source("data"), predictions, judged, out, used=len(lines)),
+        script_pairs=SCRIPT_PAIRS,
+        curves=curves(facts["history"]) if facts["history"] else [],
+        published=published_scores(settings["dataset"], settings.get("variant", ""), facts["sizes"]),
+        **facts,
+    )
+    (out / REPORT).write_text(page, encoding="utf-8")
 
 
 def _write_model(job: Job, model: Path, facts: dict[str, Any]) -> None:

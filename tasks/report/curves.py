@@ -1,12 +1,20 @@
 """Lays training curves out for an SVG of 100 × 100 units."""
 
+import math
 from typing import Any
 
 import numpy as np
 
-MOST_POINTS = 150
+MOST_POINTS, MOST_TICKS = 150, 5
 TITLES = {"loss/caption": "Caption loss", "loss/skeleton": "Skeleton loss", "validation/CIDEr": "Validation CIDEr"}
 TITLES |= {"loss/regions": "Region loss"}
+
+
+def ticks(top: float, least_step: float = 0) -> list[tuple[float, str]]:
+    """Round values from 0 up to `top`, each with its place from 0 to 100."""
+    power = 10 ** math.floor(math.log10(top / MOST_TICKS))
+    step = max(least_step, next(power * times for times in (1, 2, 5, 10) if power * times * MOST_TICKS >= top))
+    return [(round(100 * n * step / top, 1), f"{n * step:,g}") for n in range(int(top / step + 1e-9) + 1)]
 
 
 def curves(history: dict[str, Any]) -> list[dict[str, Any]]:
@@ -21,6 +29,13 @@ def curves(history: dict[str, Any]) -> list[dict[str, Any]]:
         points = " ".join(f"{100 * x / last:.1f},{100 - 100 * y / top:.1f}" for x, y in zip(steps, values, strict=True))
         kept = 100 * part.get("best_step", last) / last
         drawn.append(
-            {"title": title, "points": points, "top": top, "last": float(values[-1]), "steps": last, "kept": kept}
+            {
+                "title": title,
+                "points": points,
+                "y": ticks(top),
+                "x": ticks(last, 1),
+                "last": float(values[-1]),
+                "kept": kept,
+            }
         )
     return drawn

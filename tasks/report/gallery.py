@@ -1,24 +1,26 @@
-"""Chooses the pairs that the report shows, and makes their cards."""
+"""The gallery's data: a line for each test pair, and their pictures in scripts that the page loads on demand."""
 
-import base64
-import io
-from itertools import chain, repeat, zip_longest
+from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
+from jinja2.utils import htmlsafe_json_dumps
+from tqdm import tqdm
 
 from r3net.artifacts.pairs import Dataset, Pair
 from r3net.artifacts.predictions import Predictions
-from r3net.figure import overlays
+from r3net.artifacts.runs import PICTURES
+from r3net.figure import data_url, overlays
 from r3net.images import load_image
 from r3net.matching import f_score
+from r3net.prefetch import batched, prefetched
 
-MOST_CARDS, MOST_BYTES = 240, 8_000_000  # the page stays under 10 MB
+PAGE_BYTES = 9_000_000  # pictures go into the page until it has this size, and then into a folder beside it
+SCRIPT_PAIRS = 20
 THUMBNAIL = (300, 300)
 REFERENCES, SKELETON_WORDS, MOST_OUTLINES = 10, 6, 200
-BYTES_PER_WORD, BYTES_PER_CHARACTER = 250, 6  # at most, with markup and escapes
 
 
 def merit(verdict: dict[str, Any]) -> float:
@@ -32,71 +34,64 @@ def merit(verdict: dict[str, Any]) -> float:
 def _outlines(finding: dict[str, Any], verdict: dict[str, Any]) -> list[dict[str, Any]]:
     kinds = ["found" if hit else "false" for hit in verdict.get("hits", [])] or ["said"] * len(finding["regions"])
     drawn = [region | {"kind": kind} for region, kind in zip(finding["regions"], kinds, strict=True)]
-    return (drawn + [{"box": box[:4], "label": box[4], "kind": "missed"} for box in verdict.get("missed", [])])[
-        :MOST_OUTLINES
-    ]
+    drawn += [{"box": box[:4], "label": box[4], "kind": "missed"} for box in verdict.get("missed", [])]
+    return drawn[:MOST_OUTLINES]
 
 
-def choose(pairs: list[Pair], merits: list[float]) -> list[int]:
-    """Rows from each type in turn, evenly spaced from its worst caption to its best."""
-    by_type: dict[str | None, list[int]] = {}
-    for row in sorted(range(len(pairs)), key=merits.__getitem__):
-        by_type.setdefault(pairs[row].type, []).append(row)
-    share = -(-MOST_CARDS // len(by_type))
-    picks = [
-        [rows[place] for place in np.linspace(0, len(rows) - 1, min(share, len(rows))).round().astype(int)]
-        for rows in by_type.values()
-    ]
-    return [row for row in chain.from_iterable(zip_longest(*picks)) if row is not None][:MOST_CARDS]
+def _as_json(value: Any) -> str:
+    return str(htmlsafe_json_dumps(value, separators=(",", ":")))
 
 
-def _data_url(image: Image.Image, kind: str) -> str:
-    file = io.BytesIO()
-    image.save(file, kind, quality=72)
-    return f"data:image/{kind};base64,{base64.b64encode(file.getvalue()).decode()}"
+def pair_lines(
+    pairs: list[Pair], predictions: Predictions, judged: list[dict[str, Any]], grades: list[str], weightless: list[str]
+) -> str:
+    """What can be searched and sorted. A pair shows no CIDEr where its group has none."""
+
+    def line(pair: Pair, caption: str, verdict: dict[str, Any], grade: str) -> list[Any]:
+        groups = {"all", *(["unchanged"] if pair.unchanged else ["changed", f"type: {pair.type}"] if pair.type else [])}
+        measure = "F1" if "CIDEr" not in verdict else "" if groups & set(weightless) else "CIDEr"
+        return [pair.id, pair.type or "", caption, grade, measure, round(merit(verdict), 1), pair.captions[:REFERENCES]]
+
+    return _as_json(list(map(line, pairs, predictions.captions, judged, grades)))
 
 
-def _thumbnail(path: Path, digest: str) -> str:
-    image = load_image(path, digest)
-    image.thumbnail(THUMBNAIL)
-    return _data_url(image, "jpeg")
-
-
-def cards(
-    dataset: Dataset, folder: Path, predictions: Predictions, by_pair: dict[str, dict[str, Any]]
-) -> list[dict[str, Any]]:
+def _details(dataset: Dataset, folder: Path, predictions: Predictions, judged: list[dict[str, Any]]) -> Iterator[dict]:
     pairs = dataset.split("test")
-    made, size = {}, 0
-    for row in choose(pairs, [merit(by_pair[pair.id]) for pair in pairs]):
-        pair, words = pairs[row], predictions.captions[row].split()
-        images = [_thumbnail(folder / path, dataset.images[path]) for path in (pair.before, pair.after)]
-        maps = [
-            _data_url(layer, "png")
-            for layer in overlays(predictions.attention[row] * predictions.findings[row]["changed"])
-        ]
-        skeleton = sorted(
-            zip(predictions.skeleton_words, predictions.skeleton[row].tolist(), strict=True), key=lambda w: -w[1]
-        )
-        references = pair.captions[:REFERENCES]
-        finding = predictions.findings[row]
-        outlines = _outlines(finding, by_pair[pair.id])
-        size += BYTES_PER_WORD * len(outlines)
-        text = "".join(
-            [*(outline["label"] or "" for outline in outlines), pair.id, *[pair.type or ""] * 3, *words, *references]
-        )
-        size += sum(map(len, images + maps)) + BYTES_PER_WORD * len(words) + BYTES_PER_CHARACTER * len(text)
-        if size > MOST_BYTES:
-            break
-        made[row] = {
-            "id": pair.id,
-            "type": pair.type,
-            "images": list(zip(("before", "after"), images, maps, strict=True)),
-            "words": list(zip(words, chain(predictions.beta[row].tolist(), repeat([0])), strict=False)),
-            "references": references,
-            "skeleton": skeleton[:SKELETON_WORDS],
-            "scores": by_pair[pair.id],
-            "merit": merit(by_pair[pair.id]),
-            "finding": finding,
-            "outlines": outlines,
+
+    @lru_cache(maxsize=8)
+    def thumbnail(path: str) -> str:
+        image = load_image(folder / path, dataset.images[path])
+        image.thumbnail(THUMBNAIL)
+        return data_url(image, "jpeg", quality=72)
+
+    def detail(row: int) -> dict[str, Any]:
+        finding, words = predictions.findings[row], len(predictions.captions[row].split())
+        skeleton = zip(predictions.skeleton_words, predictions.skeleton[row].tolist(), strict=True)
+        return {
+            "images": [thumbnail(pairs[row].before), thumbnail(pairs[row].after)],
+            "maps": [data_url(layer, "png") for layer in overlays(predictions.attention[row])] * finding["changed"],
+            "size": finding["mask"]["size"],
+            "outlines": _outlines(finding, judged[row]),
+            "weights": np.round(100 * predictions.beta[row, :words]).astype(int).tolist(),
+            "skeleton": [(word, round(p, 2)) for word, p in sorted(skeleton, key=lambda one: -one[1])[:SKELETON_WORDS]],
+            "probability": finding["change_probability"],
+            "unfamiliar": finding["unfamiliar"],
         }
-    return [made[row] for row in sorted(made)]
+
+    made = prefetched(detail, range(len(pairs)), ahead=8, threads=2)
+    return iter(tqdm(made, "report", len(pairs), unit="pair", delay=2, disable=None))
+
+
+def picture_scripts(
+    dataset: Dataset, folder: Path, predictions: Predictions, judged: list[dict[str, Any]], out: Path, used: int
+) -> list[str]:
+    """The scripts that fit into a page which has `used` bytes. It writes the others into `out`."""
+    embedded = []
+    for number, details in enumerate(batched(_details(dataset, folder, predictions, judged), SCRIPT_PAIRS)):
+        script = f"pictures({number},{_as_json(details)})"
+        if (used := used + len(script)) <= PAGE_BYTES:
+            embedded.append(script)
+        else:
+            (out / PICTURES).mkdir(exist_ok=True)
+            (out / PICTURES / f"{number}.js").write_text(script, encoding="ascii")
+    return embedded

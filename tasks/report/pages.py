@@ -1,12 +1,14 @@
 """Fills the report's and the model card's templates."""
 
+import re
 from pathlib import Path
 from typing import Any
 
 import jinja2
+from markupsafe import Markup, escape
 
-from r3net.artifacts.runs import setting
-from r3net.artifacts.scores import HEADLINE, REGION_COLUMNS
+from r3net.artifacts.runs import PICTURES, setting
+from r3net.artifacts.scores import HEADLINE, REGION_COLUMNS, WEIGHTLESS
 
 TEMPLATES = Path(__file__).with_name("templates")
 CHECKS = {
@@ -30,7 +32,14 @@ def render(template: str, **facts: Any) -> str:
         lstrip_blocks=True,
     )
     environment.filters["score"] = lambda value: "–" if value is None else f"{value:.1f}"
+    environment.filters["count"] = "{:,}".format
+    environment.filters["with_code"] = lambda text: Markup(re.sub("`([^`]*)`", r"<code>\1</code>", escape(text)))
     environment.filters["setting"] = setting
     return environment.get_template(template).render(
-        columns=HEADLINE, region_columns=REGION_COLUMNS, check_names=CHECKS, **facts
+        columns=HEADLINE,
+        region_columns=REGION_COLUMNS,
+        check_names=CHECKS,
+        weightless_why=WEIGHTLESS,
+        pictures=PICTURES,
+        **facts,
     )

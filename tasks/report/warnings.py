@@ -5,25 +5,22 @@ from typing import Any
 
 from r3net.artifacts.bundle import Bundle
 from r3net.artifacts.pairs import Dataset
+from r3net.tasks.report.verdict import region_headline
 
 FEW_PAIRS = 30
 OFTEN_UNFAMILIAR = 25  # percent
 
 
-def _against_baselines(scores: dict[str, Any]) -> list[str]:
+def _against_baselines(scores: dict[str, Any], writes: bool) -> list[str]:
     found, checks = [], scores["diagnostics"]
-    if lead := checks["lead_interval"]:
+    if (lead := checks["lead_interval"]) and (writes or not scores["regions"]):
         baseline = "the blind baseline, which gives every pair one caption and looks at no image"
         if sum(lead) <= 0:
             found.append(f"The model does no better than {baseline}.")
         elif lead[0] <= 0:
             found.append(f"The test set is too small to tell whether the model does better than {baseline}.")
-    if regions := scores["regions"]:
-        kind, score = ("pixels", "F1") if regions["pixels"] else ("boxes", "F1_any_label")
-        if (regions[kind][score] or 0) <= (regions["differencing"][kind][score] or 0) and regions[kind][
-            score
-        ] is not None:
-            found.append("The model finds regions no better than plain pixel differencing does.")
+    if (regions := region_headline(scores)) and regions.ours <= regions.differencing:
+        found.append("The model finds regions no better than plain pixel differencing does.")
     return found
 
 
@@ -41,10 +38,10 @@ def _shrinking(dataset: Dataset, bundle: Bundle) -> list[str]:
     ]
 
 
-def warnings(dataset: Dataset, bundle: Bundle, scores: dict[str, Any]) -> list[str]:
-    found = _against_baselines(scores)
+def warnings(dataset: Dataset, bundle: Bundle | None, scores: dict[str, Any]) -> list[str]:
+    found = _against_baselines(scores, writes=bool(bundle and bundle.vocabulary.has_words))
     if (count := len(dataset.split("test"))) < FEW_PAIRS:
         found.append(f"The test set is too small to tell much: another set of {count} would score quite differently.")
     if (share := scores["diagnostics"]["unfamiliar"] or 0) > OFTEN_UNFAMILIAR:
         found.append(f"{share:.0f}% of the test pairs are unlike the images that the model was trained on.")
-    return found + _shrinking(dataset, bundle) + dataset.leaks
+    return found + (_shrinking(dataset, bundle) if bundle else []) + dataset.leaks

@@ -32,7 +32,7 @@ def _caption_scores(dataset: Dataset, said: list[str], verdicts: Verdicts, metri
     """Each group's scores, and diagnostics."""
     pairs = dataset.split("test")
     if not (rows := [row for row, pair in enumerate(pairs) if pair.captions]):
-        return {}, dict.fromkeys(("cider_interval", "blind", "lead_interval", "shuffled_cider"))
+        return {}, dict.fromkeys(("cider_interval", "blind", "lead_interval", "shuffled_cider")) | {"weightless": []}
     print(f"score: {', '.join(metrics) or 'no metric'} on {len(rows):,} pairs", file=sys.stderr)
     blind, count = blind_caption(dataset), len(rows)
     captions, references = [said[row] for row in rows], [pairs[row].captions for row in rows]
@@ -44,6 +44,7 @@ def _caption_scores(dataset: Dataset, said: list[str], verdicts: Verdicts, metri
     changed = [place for place, row in enumerate(rows) if verdicts[row]["changed"]]
     return scores, {
         "cider_interval": bootstrap_interval(cider) if "cider" in metrics else None,
+        "weightless": [name for name in groups if corpus.is_weightless(name)],
         "blind": {"caption": blind, **scores["blind"]},
         "lead_interval": bootstrap_interval(cider - cider_by_pair(*corpus.group("blind"))),
         "shuffled_cider": shuffled_cider([captions[n] for n in changed], [references[n] for n in changed]),
@@ -66,9 +67,12 @@ def _region_scores(
     ]
     baseline = tune(dataset, folder, val or [pairs[row] for row in rows])
     ours, theirs, extents = RegionScores(), RegionScores(), {}
+    # The general model has names of its own, so only its places are judged.
+    is_general = any("change" in region for finding in predictions.findings for region in finding["regions"])
     for row in rows:
         pair, finding = pairs[row], predictions.findings[row]
         truth = load_labelled(dataset, folder, pair)
+        truth = truth._replace(boxes=[(*box[:4], None) for box in truth.boxes]) if is_general else truth
         regions = [Region(**region) for region in finding["regions"]]
         ours.add(Found(regions, decode_mask(finding["mask"])), truth, pair.mask is not None)
         theirs.add(baseline(difference(dataset, folder, pair)), truth, pair.mask is not None)

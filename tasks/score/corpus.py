@@ -47,3 +47,7 @@ class Corpus:
     def group(self, name: str) -> tuple[list[str], list[list[str]]]:
         items = [self.items[row] for row in self.groups[name]]
         return [caption for caption, _ in items], [list(references) for _, references in items]
+
+    def is_weightless(self, name: str) -> bool:
+        """Whether CIDEr gives no weight to any of the group's references, as with a single pair."""
+        return len({frozenset(self.items[row][1]) for row in self.groups[name]}) == 1

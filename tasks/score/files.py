@@ -8,9 +8,9 @@ from typing import Any
 
 from r3net.artifacts.errors import R3NetError
 from r3net.artifacts.pairs import UNCHANGED
-from r3net.artifacts.scores import read_coco
-from r3net.tasks.ingest.annotations import checked_captions
+from r3net.artifacts.scores import WEIGHTLESS
 from r3net.tasks.ingest.datasets.clevr_change import DISTRACTOR_SUFFIX, read_types
+from r3net.tasks.score.caption_files import read_caption_file
 from r3net.tasks.score.corpus import Corpus
 from r3net.tasks.score.jars import obstacles, unavailable
 from r3net.tasks.score.metrics import as_scores, groups_by_type, score_groups
@@ -19,10 +19,6 @@ from r3net.tasks.score.metrics import as_scores, groups_by_type, score_groups
 def _named(ids: Sequence[str], what: str) -> list[str]:
     shown = ", ".join(map(repr, ids[:8])) + (", …" if len(ids) > 8 else "")
     return [f"{len(ids):,} {what}: {shown}"] if ids else []
-
-
-def _read(path: Path) -> list[tuple[str, str]]:
-    return [(id, checked_captions([caption], f"{path}, id {id}")[0]) for id, caption in read_coco(path)]
 
 
 def _types(ids: Sequence[str], file: Path) -> list[str]:
@@ -36,10 +32,10 @@ def score_files(
     predictions: Sequence[Path], references_file: Path, metrics: Sequence[str], types: Path | None, subset: bool
 ) -> dict[str, Any]:
     """With `subset`, references that have no prediction are left out, and named."""
-    rows = [row for path in predictions for row in _read(path)]
+    rows = [row for path in predictions for row in read_caption_file(path)]
     captions = dict(rows)
     references: dict[str, list[str]] = {}
-    for id, caption in _read(references_file):
+    for id, caption in read_caption_file(references_file, captions):
         references.setdefault(id, []).append(caption)
 
     missing = _named([id for id in references if id not in captions], "missing (a reference, but no prediction)")
@@ -61,6 +57,7 @@ def score_files(
     ids = [id for id in references if id in captions]
     groups = groups_by_type(_types(ids, types) if types else [None] * len(ids))
     corpus = Corpus.of([captions[id] for id in ids], [references[id] for id in ids], groups)
-    return as_scores(
-        score_groups(corpus, [metric for metric in metrics if metric not in blocked]), unavailable(metrics)
-    )
+    scores = score_groups(corpus, [metric for metric in metrics if metric not in blocked])
+    if "cider" in metrics and corpus.is_weightless("all"):
+        print(f"WARNING: CIDEr is 0 whatever the captions say. {WEIGHTLESS}", file=sys.stderr)
+    return as_scores(scores, unavailable(metrics))

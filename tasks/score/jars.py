@@ -74,6 +74,8 @@ def java_version() -> str:
 
 @cache
 def _java_problem(java: str | None) -> str | None:
+    if os.name != "posix":  # `Jvm` needs a shell and process groups
+        return "r3net runs Java only on Linux and macOS. On Windows, use WSL."
     if java is None:
         return f"Java was not found. {JAVA_CURE}"
     try:

@@ -55,7 +55,7 @@ class RegionScores:
 
     def __init__(self) -> None:
         self.pixels = np.zeros(3, int)  # hits, found and true, over the pairs whose pixels are known
-        self.has_masks = False
+        self.has_masks, self.area = False, 0
         self.found: list[list[Region]] = []
         self.true: list[list[Box]] = []
 
@@ -63,6 +63,7 @@ class RegionScores:
         self.has_masks |= has_mask
         if has_mask or not truth.boxes:
             self.pixels += (found.mask & truth.mask).sum(), found.mask.sum(), truth.mask.sum()
+            self.area += truth.mask.size
         self.found.append(found.regions)
         self.true.append(truth.boxes)
 
@@ -102,4 +103,5 @@ class RegionScores:
     def scores(self) -> dict[str, Any]:
         hits, found, true = self.pixels.tolist()
         pixels = _rates(hits, found, true) | {"IoU": 100 * hits / (found + true - hits) if found + true else None}
+        pixels["F1_marking_all"] = f_score(true, self.area, true)  # the baseline that looks at nothing
         return {"pairs": len(self.true), "pixels": pixels if self.has_masks else None, "boxes": self._boxes()}

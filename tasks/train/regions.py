@@ -18,12 +18,14 @@ from r3net.artifacts.features import FeatureStore
 from r3net.artifacts.pairs import Dataset, Pair, read_pairs
 from r3net.job import Job
 from r3net.labels import Labelled, load_labelled, load_pair
-from r3net.model.additions.comparison import DEVIATION_FLOOR
-from r3net.model.additions.region_maps import RegionMaps, region_maps
-from r3net.model.additions.region_net import COARSE, RegionNet, RegionShape
-from r3net.networks import as_part
+from r3net.model.additions.region_net import RegionNet
+from r3net.model.additions.region_shape import COARSE, RegionShape
+from r3net.model.additions.scaling import take_statistics
+from r3net.model.graphs import Mark
+from r3net.networks import as_part, call
 from r3net.no_change import is_changed
 from r3net.observer import on_canvas
+from r3net.region_maps import RegionMaps, region_maps
 from r3net.tasks.train.crops import CropSampler
 from r3net.tasks.train.region_loop import optimise
 from r3net.tasks.train.settings import RegionSettings
@@ -58,9 +60,7 @@ def _survey(dataset: Dataset, pairs: list[Pair], data: Path) -> tuple[int, float
 def _start(shape: RegionShape, sampler: CropSampler, first: Bundle | None) -> RegionNet:
     network = RegionNet(shape)
     sample = torch.from_numpy(np.array(sampler.features[:: max(1, len(sampler.features) // 64)])).flatten(0, 3).float()
-    deviation, mean = torch.std_mean(sample, 0)
-    network.mean.copy_(mean)
-    network.deviation.copy_(deviation + DEVIATION_FLOOR * deviation.mean() + 1e-6)
+    take_statistics(sample, network.mean, network.deviation)
     if first and (part := first.parts.get("regions")):
         has_same_labels = tuple(part.config["labels"]) == shape.labels
         carried = {
@@ -73,10 +73,11 @@ def _start(shape: RegionShape, sampler: CropSampler, first: Bundle | None) -> Re
 def _validated(
     network: RegionNet, dataset: Dataset, data: Path, store: FeatureStore
 ) -> Iterator[tuple[RegionMaps, Labelled, bool]]:
+    mark = Mark(network)
     for pair in labelled_pairs(dataset, "val")[:VALIDATION_PAIRS]:
-        pixels = on_canvas(network.shape, *load_pair(dataset, data, pair)).transpose(0, 3, 1, 2)
-        arrays = (pixels, np.stack(store.read(dataset.image_digests([pair])[0])))
-        maps = region_maps(network, *(torch.from_numpy(array).to(network.mean.device) for array in arrays))
+        canvas = on_canvas(network.shape, *load_pair(dataset, data, pair))
+        features = np.stack(store.read(dataset.image_digests([pair])[0]))
+        maps = region_maps(network.shape, *call(mark, network.mean.device, canvas, features))
         yield maps, load_labelled(dataset, data, pair), pair.mask is not None
 
 

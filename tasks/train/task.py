@@ -9,7 +9,7 @@ class TrainStage(Stage):
     needs: ClassVar[tuple[str, ...]] = ("ingest", "features", "vocabulary")
     uses_device = True
 
-    def run(self) -> None:
+    def work(self) -> None:
         if torchrun_rank():  # rank 0 holds the lock and publishes; the others help, then wait for it
             self.load_work().assist(self.job)
-        super().run()
+        super().work()

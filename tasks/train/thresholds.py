@@ -6,9 +6,9 @@ import numpy as np
 
 from r3net.labels import Labelled
 from r3net.matching import f_score, match
-from r3net.model.additions.region_maps import RegionMaps
-from r3net.model.additions.region_net import RegionShape
-from r3net.regions import Thresholds, find_regions, resized
+from r3net.model.additions.region_shape import RegionShape, Thresholds
+from r3net.region_maps import RegionMaps
+from r3net.regions import find_regions, resized
 
 LEVELS = np.arange(0.2, 0.96, 0.05).round(2).tolist()
 SPECK = 0.25  # of the area that nineteen in twenty labelled regions exceed
@@ -30,7 +30,7 @@ def choose_thresholds(
     for maps, (mask, true), has_mask in seen:
         size = (mask.shape[1], mask.shape[0])
         if maps.mask is not None and (has_mask or not true):
-            strength = resized(maps.mask.numpy(), size)
+            strength = resized(maps.mask, size)
             pixels += [((strength[mask] > level).sum(), (strength > level).sum(), mask.sum()) for level in LEVELS]
         if maps.boxes:
             regions = find_regions(maps._replace(mask=None), size, shape.labels, Thresholds(box=LEVELS[0])).regions

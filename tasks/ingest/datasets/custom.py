@@ -15,7 +15,7 @@ boxes.csv or boxes.json, if there are boxes"""
 FILES = ("pairs.csv", "pairs.jsonl")
 SIDES = ("before", "after")
 SPLIT_NAMES = {"training": "train", "valid": "val", "validation": "val", "dev": "val", "testing": "test"}
-UNCHANGED_NAMES = re.compile(r"unchanged|no[ _-]?change|distractor")
+UNCHANGED_NAMES = re.compile(r"none|unchanged|(?:no|not|non|un)[\W_]*changed?s?|distractor")
 
 
 def _one_of(folder: Path, names: tuple[str, ...]) -> Path | None:

@@ -1,0 +1,35 @@
+"""The region network's shape. Free of torch, so that an exported model can read it."""
+
+from dataclasses import dataclass
+
+COARSE, FINE = 16, 4  # pixels to a cell: where the features come in, and where the heads read
+LARGEST = 2048
+BOX_UNIT = 16  # pixels; sizes are predicted as logarithms of this
+
+
+@dataclass(frozen=True)
+class RegionShape:
+    channels: int
+    side: int  # the longer side of an image, as the network sees it
+    has_masks: bool
+    has_boxes: bool
+    labels: tuple[str, ...] = ()
+    widths: tuple[int, ...] = (24, 48, 64, 96)  # at a half, a quarter, an eighth and a sixteenth of the pixels
+
+    def __post_init__(self) -> None:
+        if not 0 < self.side <= LARGEST or not all(0 < size <= LARGEST * 8 for size in (self.channels, *self.widths)):
+            raise ValueError("a size of the region network is out of range")
+
+    def canvas(self, size: tuple[int, int]) -> tuple[int, int]:
+        """The width and height at which an image of `size` is seen."""
+        width, height = (max(1, round(length * self.side / max(size) / COARSE)) * COARSE for length in size)
+        return width, height
+
+
+@dataclass(frozen=True)
+class Thresholds:
+    """Chosen on validation."""
+
+    mask: float = 0.5
+    box: float = 0.5
+    least_area: float = 0.0  # as a share of the image

@@ -1,0 +1,96 @@
+"""A trained model as a few functions from tensors to tensors. torch runs them, and `r3net export` writes each out."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from r3net.model.additions.layout import layout, peak_logit
+from r3net.model.additions.region_net import RegionNet
+from r3net.model.additions.region_shape import COARSE
+from r3net.model.interface import ImagePairs, Network
+from r3net.model.paper.decoder import Decoder, State, StepWeights
+
+FLIPS = ((), (-1,), (-2,), (-1, -2))  # boxes and their labels gain from the mean over these; masks do not
+
+
+def _pairs(features: Tensor, sides: Tensor) -> ImagePairs:
+    """Features (images, channels, rows, columns), and the two images (pairs, 2) of each pair."""
+    return ImagePairs(features.flatten(2).mT, sides[:, 0], sides[:, 1])
+
+
+class Look(nn.Module):
+    """Each pair's mean features and, from a caption network, what `Observation` lists after them."""
+
+    def __init__(self, network: Network | None) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, features: Tensor, sides: Tensor) -> tuple[Tensor, ...]:
+        pairs = _pairs(features.float(), sides)
+        looks = pairs.cells.mean(1)[sides]
+        if not self.network:
+            return (looks,)
+        views, attention, skeleton, feature = self.network(pairs)
+        gates = self.network.decode.fixed_gates(views, feature)
+        return looks, attention, peak_logit(attention[:, 1]), skeleton.sigmoid(), views, *gates
+
+
+class Summarise(nn.Module):
+    """Both images' features, over all cells and where the maps (kinds, pairs, cells) see change; and their layouts."""
+
+    def forward(self, features: Tensor, sides: Tensor, maps: Tensor) -> tuple[Tensor]:
+        pairs = _pairs(features.float(), sides)
+        before, after = pairs.sides(pairs.cells)
+        marks = maps.mean(0)[:, None]
+        shares = marks / (marks.sum(-1, keepdim=True) + 1)
+        pooled = [before.mean(1), after.mean(1), (before - after).abs_().mean(1)]
+        pooled += [
+            (shares @ x)[:, 0] + (1 - shares.sum(-1)) * mean for x, mean in zip((before, after), pooled, strict=False)
+        ]
+        return (torch.cat([*pooled, *(layout(one, features.shape[2]) for one in maps)], 1),)
+
+
+class Step(nn.Module):
+    """The last words and the decoder's `State` → log-probabilities, β, and the part of the state that changes."""
+
+    attention: Tensor
+    caption: Tensor
+
+    def __init__(self, decoder: Decoder) -> None:
+        super().__init__()
+        self.decoder = decoder
+        for name, weight in decoder.step_weights(torch.float32)._asdict().items():
+            self.register_buffer(name, weight.detach())
+
+    def forward(self, words: Tensor, *parts: Tensor) -> tuple[Tensor, ...]:
+        weights = StepWeights(self.attention, self.caption)
+        state, beta = self.decoder.step(State(*parts), weights, self.decoder.word_gates(words))
+        return self.decoder.log_probs(state.h_caption), beta, *state[3:]
+
+
+class Mark(nn.Module):
+    """One pair's bytes (2, height, width, 3) and features → the arguments of `region_maps`."""
+
+    def __init__(self, network: RegionNet) -> None:
+        super().__init__()
+        self.network, self.uses_features = network, bool(network.feature_share)
+
+    def forward(self, canvas: Tensor, features: Tensor) -> tuple[Tensor, ...]:
+        pixels, has_boxes = canvas.permute(0, 3, 1, 2).float(), self.network.shape.has_boxes
+        if self.uses_features:
+            size = [length // COARSE for length in pixels.shape[2:]]
+            features = F.interpolate(features.float(), size, mode="bilinear")
+        if not has_boxes:
+            return (self.network.read(pixels[None], features[None] if self.uses_features else None).mask[0].sigmoid(),)
+        views = []
+        for axes in FLIPS:
+            old, given = (x.flip(axes)[None] if axes else x[None] for x in (pixels, features))
+            marks = self.network.read(old, given if self.uses_features else None)
+            if not axes:
+                box = marks.box[0]
+            label = marks.label[0].softmax(0) if self.network.shape.labels else marks.centre
+            shown = (marks.mask[0].sigmoid(), marks.centre[0].sigmoid(), marks.present[0].sigmoid(), label)
+            views.append([x.flip(axes) if axes else x for x in shown])
+        mask, centre, present, label = (torch.stack(kind).mean(0) for kind in zip(*views, strict=True))
+        peaks = centre * (F.max_pool2d(centre[None, None], 3, 1, 1)[0, 0] == centre)
+        return mask, peaks, present, box, F.avg_pool2d((label * centre)[None], 3, 1, 1)[0]

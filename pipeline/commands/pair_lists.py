@@ -1,0 +1,86 @@
+"""The pairs that `r3net caption` goes through: a table's rows, or two folders' files."""
+
+import os
+import sys
+from collections import defaultdict
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from r3net.artifacts.errors import R3NetError, listing, tamed
+from r3net.images import ENDINGS
+from r3net.paths import folded
+from r3net.table import read_rows_or_errors
+
+SIDES = ("before", "after")
+Row = dict[str, str]
+
+
+class PairList(NamedTuple):
+    name: str  # for messages
+    folder: Path  # to which its paths are relative
+    rows: list[tuple[int | None, Row, R3NetError | None]]  # each with its line in a table, and its fault
+
+
+def from_table(file: Path) -> PairList:
+    if not os.path.isfile(file):
+        raise R3NetError(f"{file} is not a file. Check --pairs.")
+    if not (rows := list(read_rows_or_errors(file, SIDES, SIDES, ("id",), unchecked=("mask", "group", "split")))):
+        raise R3NetError(f"{file} lists no pair. Add a row under its header.")
+    return PairList(str(file), file.parent, [*rows])
+
+
+def images_in(folder: Path, pattern: str = "**/*") -> list[Path]:
+    """Relative to it, and without hidden files, such as those that macOS leaves beside each photo."""
+    found = (path.relative_to(folder) for path in sorted(folder.glob(pattern)) if path.suffix.lower() in ENDINGS)
+    return [
+        path for path in found if not any(part.startswith(".") for part in path.parts) and not (folder / path).is_dir()
+    ]
+
+
+def _partners(sides: list[list[Path]]) -> dict[Path, Path]:
+    """After → before: by the whole name, else in any letter case, else with any ending, where only one file fits."""
+    keys: list[Callable[[Path], str]] = [
+        str,
+        lambda path: folded(str(path)),
+        lambda path: folded(str(path.with_suffix(""))),
+    ]
+    partners: dict[Path, Path] = {}
+    for key in keys:
+        alike: dict[str, tuple[list[Path], list[Path]]] = defaultdict(lambda: ([], []))
+        for side, (paths, taken) in enumerate(zip(sides, (set(partners.values()), partners), strict=True)):
+            for path in (path for path in paths if path not in taken):
+                alike[key(path)][side].append(path)
+        partners |= {new[0]: old[0] for old, new in alike.values() if len(old) == len(new) == 1}
+    return partners
+
+
+def from_folders(before: Path, after: Path) -> PairList:
+    for folder in (folder for folder in (before, after) if not os.path.isdir(folder)):
+        raise R3NetError(f"{folder} is not a folder, though the other is. Name two images, or two folders.")
+    sides = [
+        [path for path in images_in(one) if not (inner and path.is_relative_to(inner))]
+        for one, inner in ((before, _within(after, before)), (after, _within(before, after)))
+    ]
+    partners = _partners(sides)
+    taken = set(partners.values()), partners
+    lone = [
+        str(one / path)
+        for one, paths, used in zip((before, after), sides, taken, strict=True)
+        for path in paths
+        if path not in used
+    ]
+    if not partners:
+        raise R3NetError(f"No image in {before} has a namesake in {after}. Rename them, or use --pairs.{listing(lone)}")
+    if lone:
+        print(tamed(f"WARNING: Left out, with no partner of the same name:{listing(lone, None)}"), file=sys.stderr)
+    rows = [
+        {"id": new.with_suffix("").as_posix(), "before": str(before / partners[new]), "after": str(after / new)}
+        for new in sides[1]
+        if new in partners
+    ]
+    return PairList(f"{before} and {after}", Path(), [(None, row, None) for row in rows])
+
+
+def _within(inner: Path, outer: Path) -> Path | None:
+    return inner.resolve().relative_to(outer.resolve()) if outer.resolve() in inner.resolve().parents else None

@@ -1,0 +1,67 @@
+"""What the page of `r3net serve` tells of its model, and the examples that it offers."""
+
+import io
+from contextlib import suppress
+from pathlib import Path
+
+from PIL import Image
+
+from r3net.artifacts.bundle import read_bundle, read_run_settings
+from r3net.artifacts.errors import R3NetError
+from r3net.artifacts.pairs import read_pairs
+from r3net.artifacts.runs import read_run
+from r3net.no_change import is_changed
+from r3net.rendering.example import example_pairs
+from r3net.sources import Content
+
+WORDS = 12
+DATASETS = {
+    "demo": "rendered scenes of plain solids, and on no photograph",
+    "demo_hard": "rendered scenes of plain solids, and on no photograph",
+    "clevr_change": "CLEVR-Change: rendered scenes of plain solids",
+    "spot_the_diff": "Spot-the-Diff: frames of surveillance video",
+    "levir_cc": "LEVIR-CC: satellite images",
+}
+Example = tuple[Content, Content]
+
+
+def trained_on(folder: Path | None, look_for: str | None) -> str:
+    if folder is None:
+        wanted = f" It looks only for: {look_for}." if look_for else ""
+        return (
+            "This is the general model. It was trained on none of your images: it compares the two with "
+            f"DINOv2 and SigLIP 2, and says “something” where it is unsure of a name.{wanted}"
+        )
+    bundle, dataset = read_bundle(folder), read_run_settings(folder).get("dataset")
+    text = f"This model was trained on {DATASETS.get(str(dataset), 'a custom set of image pairs')}."
+    text += f" They were about {bundle.side:,} pixels across." if bundle.side else ""
+    regions = bundle.parts.get("regions")
+    if words := (regions.config["labels"] if regions else []) or bundle.vocabulary.skeleton:
+        text += f" It speaks of: {', '.join(words[:WORDS])}."
+    return f"{text} On other kinds of image, it is not to be trusted."
+
+
+def _test_pairs(folder: Path) -> list[Example]:
+    """Two changed ones and an unchanged one, if the model still lies in its run's folder, and its data is there."""
+    with suppress(R3NetError, OSError, KeyError):
+        run = read_run(folder.parent)
+        pairs = read_pairs(folder.parent.parent / run["stages"]["ingest"]["path"]).split("test")
+        changed, calm = ([pair for pair in pairs if (is_changed(pair) is not False) == kind] for kind in (True, False))
+        paths = [[Path(run["data_dir"], name) for name in (pair.before, pair.after)] for pair in changed[:2] + calm[:1]]
+        return [(Content(old.read_bytes(), old.name), Content(new.read_bytes(), new.name)) for old, new in paths]
+    return []
+
+
+def _as_file(image: Image.Image, name: str) -> Content:
+    image.save(file := io.BytesIO(), "png")
+    return Content(file.getvalue(), name)
+
+
+def examples(folder: Path | None) -> tuple[str, list[Example]]:
+    """And what they are."""
+    if folder and (found := _test_pairs(folder.resolve())):
+        return "from its test pairs", found
+    pairs = enumerate(example_pairs(), 1)
+    return "rendered", [
+        (_as_file(old, f"example{n}-before.png"), _as_file(new, f"example{n}-after.png")) for n, (old, new) in pairs
+    ]

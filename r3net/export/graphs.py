@@ -1,0 +1,74 @@
+"""Traces a model's graphs into ONNX files."""
+
+import logging
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from r3net.artifacts.errors import R3NetError
+from r3net.model.additions.region_shape import COARSE, LARGEST
+
+OPSET = 20  # the first with GELU
+
+
+class _Features(nn.Module):
+    def __init__(self, backbone: nn.Module) -> None:
+        super().__init__()
+        self.backbone = backbone
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        return self.backbone(pixels).half()
+
+
+class _OnePair(nn.Module):
+    def __init__(self, graph: nn.Module) -> None:
+        super().__init__()
+        self.graph = graph
+
+    def forward(self, features: Tensor, *maps: Tensor) -> tuple[Tensor, ...]:
+        return tuple(self.graph(features, torch.arange(2)[None], *maps))
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """The exporter remarks on its own insides."""
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(logging.NOTSET)
+
+
+def write_graph(name: str, module: nn.Module, example: Sequence[np.ndarray], file: Path) -> None:
+    """`example` is the arguments of one call, as the `Observer` makes it."""
+    given, shapes = [torch.tensor(array) for array in example], torch.export.ShapesCollection()
+    if name == "backbone":
+        module, given = _Features(module), [given[0][:1]]
+    elif name in ("look", "summarise"):
+        module, given = _OnePair(module), [given[0][given[1][0]], *(maps[:, :1] for maps in given[2:])]
+    elif name == "step":
+        given, rows = [tensor[[0] * 5] for tensor in given], torch.export.Dim("rows")
+        for tensor in given:
+            shapes[tensor] = {0: rows}
+    else:
+        given[0] = torch.zeros(2, 5 * COARSE, 7 * COARSE, 3, dtype=torch.uint8)
+        shapes[given[0]] = {axis: COARSE * torch.export.Dim(f"cells{axis}", max=LARGEST) for axis in (1, 2)}
+    dynamic = shapes.dynamic_shapes(module, tuple(given)) if name in ("step", "mark") else None
+    try:
+        with _quiet(), torch.no_grad():
+            program = torch.onnx.export(
+                module.eval(), tuple(given), dynamic_shapes=dynamic, opset_version=OPSET, verbose=False
+            )
+    except torch.onnx.OnnxExporterError as error:
+        cause = str(error.__cause__ or error).strip().splitlines()[0][:200]
+        raise R3NetError(f"torch can't write this model's {name} as ONNX ({cause}). Try another --backbone.") from None
+    assert program
+    for node in program.model.graph:
+        node.metadata_props.clear()  # stack traces, with the paths of the source files
+    program.save(file, external_data=False)

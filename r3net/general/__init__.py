@@ -1,0 +1,1 @@
+"""The general model: public pretrained networks and a few rules, for pairs that nobody has labelled."""

@@ -1,0 +1,110 @@
+"""Whether the model is any good, and where it fails, in plain words."""
+
+from collections import Counter
+from typing import Any, NamedTuple
+
+from r3net.artifacts.pairs import Pair
+from r3net.tokenizer import normalise
+
+RIGHT, PARTLY, WRONG, UNJUDGED = GRADES = ("right", "partly right", "wrong", "not judged")
+LEAST_OF_A_TYPE = 3  # pairs
+
+
+class RegionHeadline(NamedTuple):
+    measure: str
+    ours: float
+    differencing: float
+    blind: float
+
+
+class Verdict(NamedTuple):
+    is_good: bool
+    answer: str
+    reasons: list[str]
+    failures: list[str]
+
+
+def grade(pair: Pair, caption: str, judged: dict[str, Any]) -> str:
+    """By the best evidence that the dataset has: a rendered scene's facts, marked regions, or only references."""
+    if judged["detected"] is False:
+        return WRONG
+    if "right" in judged:
+        return RIGHT if judged["wholly_right"] else PARTLY if judged["right"] else WRONG
+    if judged["changed"] is False:
+        return RIGHT
+    if judged.get("hits") or judged.get("missed"):
+        return WRONG if not any(judged["hits"]) else RIGHT if all(judged["hits"]) and not judged["missed"] else PARTLY
+    said, references = normalise(caption), list(map(normalise, pair.captions))
+    if said in references:
+        return RIGHT
+    return UNJUDGED if set(said.split()) & set(" ".join(references).split()) else WRONG
+
+
+def region_headline(scores: dict[str, Any]) -> RegionHeadline | None:
+    if not (regions := scores["regions"]):
+        return None
+    kind, score = ("pixels", "F1") if regions["pixels"] else ("boxes", "F1_any_label")
+    if (ours := regions[kind][score]) is None:
+        return None
+    theirs, blind = regions["differencing"][kind][score] or 0, regions[kind].get("F1_marking_all", 0)
+    return RegionHeadline(f"over {kind}", ours, theirs, blind)
+
+
+def _answer(scores: dict[str, Any], writes: bool) -> tuple[bool, str]:
+    lead, regions = scores["diagnostics"]["lead_interval"], region_headline(scores)
+    if regions and not (lead and writes):
+        if regions.ours <= regions.blind:
+            return False, "This model is no better than looking at nothing."
+        if regions.ours <= regions.differencing:
+            return False, "This model is better than looking at nothing, but no better than subtracting the pixels."
+        return True, "This model is better than looking at nothing, and than subtracting the pixels."
+    if lead and lead[0] > 0:
+        return True, "This model is better than looking at nothing."
+    if lead and sum(lead) <= 0:
+        return False, "This model is no better than looking at nothing."
+    return False, "These test pairs are too few to tell whether this model is better than looking at nothing."
+
+
+def _reasons(scores: dict[str, Any], writes: bool) -> list[str]:
+    reasons, blind, regions = [], scores["diagnostics"]["blind"], region_headline(scores)
+    if blind and blind["CIDEr"] is not None and (writes or not regions):
+        reasons.append(
+            f"Its captions score {scores['all']['CIDEr']:.1f} by CIDEr, which measures agreement with the references. "
+            f"Saying “{blind['caption']}” of every pair scores {blind['CIDEr']:.1f}."
+        )
+    if regions:
+        reasons.append(
+            f"Its regions score {regions.ours:.1f} out of 100 by F1 {regions.measure}. Subtracting the pixels scores "
+            f"{regions.differencing:.1f}" + (f", and marking everything {regions.blind:.1f}." if regions.blind else ".")
+        )
+    return reasons
+
+
+def _failures(scores: dict[str, Any], pairs: list[Pair], judged: list[dict[str, Any]], grades: list[str]) -> list[str]:
+    failures = []
+    for changed, text in ((True, "misses the change in {} changed"), (False, "sees a change in {} unchanged")):
+        detected = [one["detected"] for one in judged if one["changed"] is changed]
+        if False in detected:
+            failures.append(f"It {text.format(f'{detected.count(False):,} of {len(detected):,}')} pairs.")
+    sizes = Counter(pair.type for pair in pairs if pair.type and not pair.unchanged)
+    wrong = Counter(pair.type for pair, one in zip(pairs, grades, strict=True) if one == WRONG)
+    if len(types := [name for name in sizes if sizes[name] >= LEAST_OF_A_TYPE]) > 1:
+        worst = max(types, key=lambda name: wrong[name] / sizes[name])
+        failures += [f"It does worst on the type “{worst}”: {wrong[worst]:,} of {sizes[worst]:,} are wrong."] * (
+            wrong[worst] > 0
+        )
+    if scores["regions"] and ((boxes := scores["regions"]["boxes"])["missed"] or boxes["false"]):
+        true = boxes["found"] + boxes["missed"]
+        failures.append(
+            f"It misses {boxes['missed']:,} of {true:,} marked regions, and marks {boxes['false']:,} false ones."
+        )
+        if len(labels := boxes["by_label"]) > 1:
+            worst = min(labels, key=lambda label: labels[label]["F1"])
+            failures.append(f"Its weakest label is “{worst}”, with F1 {labels[worst]['F1']:.1f}.")
+    return failures
+
+
+def verdict(
+    scores: dict[str, Any], writes: bool, pairs: list[Pair], judged: list[dict[str, Any]], grades: list[str]
+) -> Verdict:
+    return Verdict(*_answer(scores, writes), _reasons(scores, writes), _failures(scores, pairs, judged, grades))

@@ -1,0 +1,88 @@
+"""A model as ONNX graphs. Tracing takes a while, so most of these are slow."""
+
+import json
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from r3net import Captioner
+from r3net.export.runtime import Graph
+from tests.support import ROOT, Project, copy_sources, flip_byte, read, sides, squares
+
+slow = pytest.mark.slow
+FIXTURE = ROOT / "tests/fixtures/export1"
+
+
+def assert_alike(model, exported, pairs, **options):
+    said = [Captioner.load(folder, **options).caption_pairs(pairs) for folder in (model, exported)]
+    for theirs, ours in zip(*said, strict=True):
+        assert (ours.text, ours.unfamiliar) == (theirs.text, theirs.unfamiliar)
+        assert ours.change_probability == pytest.approx(theirs.change_probability, abs=1e-3)
+        assert [one.label for one in ours.regions] == [one.label for one in theirs.regions]
+        assert (ours.mask != theirs.mask).sum() <= 0.01 * theirs.mask.sum()
+
+
+@slow
+@pytest.mark.parametrize("fixture", ["finished", "learnt", "photo", "marked"])
+def test_an_export_says_what_its_model_says(fixture, request, tmp_path, r3net):
+    project = request.getfixturevalue(fixture)
+    r3net("export", "--model", model := project.out() / "model", tmp_path / "out")
+    pairs = [sides(project, f"test{number}") for number in range(4)]
+    assert_alike(model, tmp_path / "out", pairs)
+    assert_alike(model, tmp_path / "out", [[np.tile(np.asarray(Image.open(x)), (2, 2, 1)) for x in pairs[1]]], tile=64)
+    evaluation = Project(tmp_path)
+    evaluation.flags = {"dataset": "custom", "name": "run", "data_dir": project.data, "metrics": "cider"}
+    evaluation.run("Evaluate", model=tmp_path / "out")
+    assert read(evaluation.out() / "captions.json") == read(project.out() / "captions.json")
+
+
+@slow
+@pytest.mark.parametrize(
+    "flags",
+    [{"variant": "baseline"}, {"variant": "rrm"}, {"variant": "r3net", "backbone": "dinov2_small", "layers": 2}],
+)
+def test_the_other_variants_export(project, tmp_path, r3net, flags):
+    project.run(**flags)
+    r3net("export", "--model", project.out(), tmp_path / "out")
+    assert_alike(project.out(), tmp_path / "out", [sides(project, "test1")], beam_size=3)
+
+
+@slow
+def test_an_export_that_differs_is_not_finished(finished, tmp_path, r3net, monkeypatch):
+    run = Graph.__call__
+    monkeypatch.setattr(Graph, "__call__", lambda *given: [1.01 * output for output in run(*given)])
+    assert "differs from the model's" in r3net("export", "--model", finished.out(), tmp_path / "out", status=1)
+    assert not any(tmp_path.iterdir())
+
+
+def test_the_first_export_format_opens_and_damage_is_refused(tmp_path, r3net):
+    squares(tmp_path)
+    line = ["caption", tmp_path / "test1_a.png", tmp_path / "test1_b.png", "--model"]
+    said, expected = json.loads(r3net(*line, FIXTURE / "model", "--json")), read(FIXTURE / "said.json")
+    assert said["caption"] == expected["caption"]
+    assert np.allclose(said["attention_after"], expected["attention_after"], atol=1e-3)
+    flip_byte(shutil.copytree(FIXTURE / "model", tmp_path / "copy") / "step.onnx")
+    assert "step.onnx is missing or damaged" in r3net(*line, tmp_path / "copy", status=1)
+
+
+@slow
+def test_the_documented_light_install_is_small_and_captions(marked, tmp_path, r3net):
+    r3net("export", "--model", marked.out(), tmp_path / "exported")
+    source, programs = copy_sources(tmp_path / "source"), tmp_path / "env/bin"
+    for name in ("setup.cfg", "pyproject.toml", "README.md"):
+        shutil.copy(ROOT / name, source)
+    subprocess.run([sys.executable, "-m", "venv", programs.parent], check=True)
+    for line in (ROOT / "docs/export.md").read_text().splitlines():
+        if line.startswith("pip install"):
+            words = line.partition("#")[0].split()
+            subprocess.run([programs / "pip", *words[1:], "-qc", ROOT / "constraints.txt"], cwd=source, check=True)
+    assert sum(file.stat().st_size for file in programs.parent.rglob("*") if file.is_file()) <= 400e6
+    assert not [*programs.parent.glob("lib/*/site-packages/torch"), *programs.glob("luigi"), *programs.glob("spacy")]
+    line = [programs / "r3net", "caption", *sides(marked, "test1"), "--mask", "mask.png", "--figure", "figure.png"]
+    done = subprocess.run([*line, "--model", "exported"], cwd=tmp_path, capture_output=True, text=True)
+    assert done.stdout.startswith("one change: a red"), done.stderr
+    assert "needs torch" in subprocess.run(line, cwd=tmp_path, capture_output=True, text=True).stderr
