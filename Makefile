@@ -17,6 +17,7 @@ test-full: lint
 benchmark: setup
 	$(BIN)/python -m benchmarks
 	$(BIN)/python -m benchmarks.scale
+	$(if $(MODEL),$(BIN)/python -m benchmarks.serving "$(MODEL)" "$(DATA)")
 
 lint: setup
 	$(BIN)/ruff check .

@@ -1,13 +1,16 @@
 """Digests of the code that can change a stage's result: the definitions that its entry point reaches, by name."""
 
 import importlib.util
+import json
 from collections import defaultdict
-from collections.abc import Container
+from collections.abc import Callable, Container
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from r3net.artifacts.digests import digest_value
+from r3net.artifacts.digests import digest_bytes, digest_value
 from r3net.artifacts.errors import R3NetError
+from r3net.artifacts.files import user_cache, write_atomically
 from r3net.artifacts.syntax import Name, statements
 
 # These lock, copy, log, count and complain. Whatever they do, the result is the same or there is none.
@@ -41,11 +44,13 @@ def _label(module: str, path: Path) -> str:
     return "/".join(parts) + ("/__init__.py" if path.stem == "__init__" else ".py")
 
 
-def code_digests(entry: str, without: Container[str] = ()) -> dict[str, str]:
+def code_digests(
+    entry: str, without: Container[str] = (), read: Callable[[Path], bytes] | None = None
+) -> dict[str, str]:
     """File → digest of what the module `entry` uses of it, as the files are on disk now."""
     reached: dict[str, set[tuple[int, str]]] = defaultdict(set)
     pending: list[Name] = [(entry, None)]
-    seen, find, read = set(), cache(_source_file), cache(Path.read_bytes)
+    seen, find, read = set(), cache(_source_file), read or cache(Path.read_bytes)
     while pending:
         module, name = wanted = pending.pop()
         if wanted in seen or module in PLUMBING or module in without or module.split(".")[0] != "r3net":
@@ -71,3 +76,23 @@ def code_digests(entry: str, without: Container[str] = ()) -> dict[str, str]:
     if not reached:
         raise R3NetError(f"{entry} has no code, so results can't be cached. Install r3net again.")
     return {file: digest_value([text for _, text in sorted(found)]) for file, found in sorted(reached.items())}
+
+
+def remembered_digests(entries: dict[str, tuple[str, tuple[str, ...]]]) -> dict[str, dict[str, str]]:
+    """`code_digests` for each name. Parsing is most of a cached run's time, so the same sources are parsed once."""
+    read = cache(Path.read_bytes)
+    sources = [
+        (package, str(path.relative_to(folder)), digest_bytes(read(path)))
+        for package, folder in package_folders().items()
+        for path in sorted(folder.rglob("[!.]*.py"))
+    ]
+    memo = user_cache() / "code" / digest_value([entries, sources])[:24]
+    with suppress(OSError):
+        checksum, _, body = memo.read_bytes().partition(b"\n")
+        if checksum == digest_bytes(body).encode():
+            return dict(json.loads(body))
+    body = json.dumps(found := {name: code_digests(*entry, read) for name, entry in entries.items()}).encode()
+    with suppress(OSError):  # then the next command parses them too
+        memo.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(memo, digest_bytes(body).encode() + b"\n" + body)
+    return found

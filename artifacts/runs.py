@@ -11,6 +11,7 @@ from r3net.artifacts.errors import R3NetError
 from r3net.artifacts.feature_index import read_index
 from r3net.artifacts.files import json_text, read_versioned, write_atomically, write_json
 from r3net.artifacts.history import LOG, TENSORBOARD
+from r3net.artifacts.pairs import Dataset, read_pairs
 
 FORMAT = 1
 RUN, PROVENANCE = "run.json", "provenance.json"
@@ -111,3 +112,13 @@ def read_provenance(folder: Path) -> dict[str, Any]:
 def setting(value: Any) -> str:
     """A stored setting, as it is typed."""
     return ",".join(map(str, value)) if isinstance(value, list) else "–" if value is None else str(value)
+
+
+def read_run_data(model: Path) -> tuple[Dataset, Path]:
+    """The pairs that a model was trained on, and their folder, if it still lies in its run's folder."""
+    folder = model.resolve().parent
+    try:
+        run = read_run(folder)
+        return read_pairs(folder.parent / run["stages"]["ingest"]["path"]), Path(run["data_dir"])
+    except (R3NetError, KeyError):
+        raise R3NetError(f"The data of {model} was not found. Repeat its RunAll, and name that run's model/.") from None

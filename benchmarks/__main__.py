@@ -1,6 +1,7 @@
 import argparse
 import tempfile
 from pathlib import Path
+from statistics import median
 
 import torch
 
@@ -20,7 +21,9 @@ def main() -> None:
     )
     parser.add_argument("rows", nargs="*", help=f"Some of {', '.join(ROWS)}. Default: all, but resident only on a GPU.")
     parser.add_argument("--device", default="auto")
-    parser.add_argument("--precision", default="auto", choices=["auto", "fp32", "bf16"])
+    parser.add_argument(
+        "--precision", default="auto", choices=["auto", "fp32", "bf16"], help="auto: each that is native."
+    )
     parser.add_argument(
         "--resnet50", type=Path, help="A local file of pretrained ResNet-50 weights. Default: the hub's."
     )
@@ -31,16 +34,18 @@ def main() -> None:
 
     device = claim_device(arguments.device)
     precision = choose_precision(arguments.precision, device)
-    peak = matrix_product_rate(device, precision)
-    print(f"torch {torch.__version__}, {device_notes(device, precision)}, matrix product {peak / 1e9:,.0f} GFLOP/s")
+    peaks = {one: matrix_product_rate(device, one) for one in dict.fromkeys(("fp32", precision))}
+    products = ", ".join(f"{peak / 1e9:,.0f} GFLOP/s in {one}" for one, peak in peaks.items())
+    print(f"torch {torch.__version__}, {device_notes(device, precision)}, matrix product {products}")
     with tempfile.TemporaryDirectory() as folder:
         material = Material(Path(folder), device, precision, arguments.resnet50, arguments.cuda_graphs)
         for name in arguments.rows or [row for row in ROWS if row != "resident" or device.type == "cuda"]:
-            result = ROWS[name](material)
-            share = f"{result.ours * result.flops / peak:.0%} of the matrix-product rate" if result.flops else ""
-            rates = f"plain {result.plain:8,.1f}  r3net {result.ours:8,.1f} {result.unit}/s"
-            rates += f"  {result.ours / result.plain:.2f}×"
-            print(f"{name:<11}{rates}  {'; '.join(filter(None, [share, result.note]))}", flush=True)
+            wanted = peaks if arguments.precision == "auto" else [precision]
+            for material.precision in wanted if name in ("extraction", "training", "resident") else ["fp32"]:
+                result = ROWS[name](material)
+                share = median(result.ours) * result.flops / peaks[material.precision]
+                notes = [str(result), f"{share:.0%} of the matrix-product rate" * bool(share), result.note]
+                print(f"{name}, {material.precision}: {'; '.join(filter(None, notes))}", flush=True)
 
 
 main()

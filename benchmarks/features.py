@@ -53,9 +53,9 @@ def extraction(material: Material) -> Result:
                 out = Path(tempfile.mkdtemp(dir=folder))
                 writer.write(shard, Build(out, out, {}))
 
-        times = race(plain, ours)
+        theirs, mine = race((len(digests), plain), (len(digests), ours))
     flops = count_flops(lambda: layers(torch.zeros(1, 3, 224, 224, device=device)))
-    return Result("images", len(digests) / times[0], len(digests) / times[1], flops)
+    return Result("images", theirs, mine, flops)
 
 
 def reads(material: Material) -> Result:
@@ -71,8 +71,6 @@ def reads(material: Material) -> Result:
         for batch in batched(images, 384):
             store.read(batch)
 
-    times = race(plain, ours, rounds=6)
+    theirs, mine = race((len(images), plain), (len(images), ours))
     sizes = [sum(file.stat().st_size for file in files) for files in (files_in(folder / "store"), folder.glob("*.npy"))]
-    return Result(
-        "images", len(images) / times[0], len(images) / times[1], note=f"from {sizes[0] / sizes[1]:.0%} of the space"
-    )
+    return Result("images", theirs, mine, note=f"from {sizes[0] / sizes[1]:.0%} of the space")

@@ -1,18 +1,25 @@
 """Training and decoding, with features read from the disk."""
 
+from dataclasses import asdict
 from itertools import count, islice
+from pathlib import Path
 
 import torch
+from safetensors.torch import save
 
 from benchmarks.material import VOCABULARY, Material
 from benchmarks.plain_model import PlainModel
 from benchmarks.timing import BusyClock, Result, count_flops, race
+from r3net.artifacts.bundle import Bundle
 from r3net.feature_source import FeatureSource
-from r3net.inference import changes
+from r3net.inference import changes, observations
+from r3net.model.decoding.greedy import greedy
 from r3net.model.interface import Change
 from r3net.model.paper.network import R3Net
 from r3net.model.paper.writing import most_probable, write
 from r3net.model.settings import END
+from r3net.networks import torch_graphs
+from r3net.observer import Observer
 from r3net.prefetch import batched
 from r3net.training.distributed import Replica
 from r3net.training.objective import Objective
@@ -61,9 +68,9 @@ def training(material: Material, resident: bool = False) -> Result:
                 trainer.step(step, parts)
         waits.append(busy.idle_share())
 
-    times = race(plain, ours, in_a_row=3)  # a turn's first step pays to get its memory back from the other
-    rates = (2 * SCENES * done / time for done, time in zip((material.scale, steps), times, strict=True))
-    return Result("pairs", next(rates), next(rates), flops, f"waits for data {waits[-1]:.0%} of the time")
+    # A turn's first step pays to get its memory back from the other.
+    theirs, mine = race((2 * SCENES * material.scale, plain), (2 * SCENES * steps, ours), warm=True)
+    return Result("pairs", theirs, mine, flops, f"waits for data {waits[-1]:.0%} of the time")
 
 
 def resident(material: Material) -> Result:
@@ -89,6 +96,10 @@ def decoding(material: Material) -> Result:
     pairs = material.dataset.image_digests(material.dataset.pairs)
     words = _end_like_a_trained_model(network, next(changes(network, source, pairs[:64])))
 
+    about = asdict(network.settings) | asdict(network.shape)
+    bundle = Bundle(about, {}, STEPS - 1, VOCABULARY, save(network.state_dict()))
+    observer = Observer(bundle, torch_graphs(bundle, material.device), summarises=False)
+
     def plain() -> None:
         for batch in batched(pairs, 2 * SCENES):
             before = material.read_npy([before for before, _ in batch[::2]])
@@ -98,14 +109,8 @@ def decoding(material: Material) -> Result:
                 ).tolist()
 
     def ours(limit: int | None = None) -> None:
-        for change in changes(network, source, pairs[:limit]):
-            write(network.decode, change, STEPS, most_probable).tokens.tolist()
+        for seen in observations(observer, source, material.dataset, Path(), material.dataset.pairs[:limit]):
+            greedy(observer.writer(seen), STEPS).tokens.tolist()
 
-    times = race(plain, ours, in_a_row=2)
-    return Result(
-        "pairs",
-        len(pairs) / times[0],
-        len(pairs) / times[1],
-        count_flops(lambda: ours(64)) / 64,
-        f"{words:.1f} words a caption",
-    )
+    theirs, mine = race((len(pairs), plain), (len(pairs), ours))
+    return Result("pairs", theirs, mine, count_flops(lambda: ours(64)) / 64, f"{words:.1f} words a caption")

@@ -13,6 +13,7 @@ from pathlib import Path
 from benchmarks.captions import random_facts
 from benchmarks.one_stage import SYNTHETIC
 from pipeline.flags import dashed
+from r3net.artifacts.digests import SETTLING_NANOSECONDS
 from r3net.rendering.demo.captions import UNCHANGED, describe
 from r3net.rendering.demo.changes import CHANGES, make_scene
 from r3net.rendering.demo.dataset import FOLDERS
@@ -77,7 +78,9 @@ class Trial:
         flags = (f"{dashed(name)}={value}" for name, value in self.flags.items())
         line = ["luigi", "--module", "pipeline", "RunAll", *flags]
         measure(self.folder, *line)
-        print(f"  nothing to do {sorted(measure(self.folder, *line)[0] for _ in range(3))[1]:5.1f} s", flush=True)
+        time.sleep(SETTLING_NANOSECONDS / 1e9)  # younger files are read again at each run
+        times = sorted([measure(self.folder, *line)[0] for _ in range(6)][1:])
+        print(f"  nothing to do {times[2]:.2f} s ({times[0]:.2f} to {times[-1]:.2f})", flush=True)
 
 
 def growth(folder: Path, times: int) -> None:

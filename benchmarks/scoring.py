@@ -1,4 +1,4 @@
-"""Four metrics on CLEVR-Change's eight groups, against stock pycocoevalcap started for each."""
+"""Four metrics on CLEVR-Change's eight groups, against pycocoevalcap that tokenizes once and starts METEOR once."""
 
 import math
 import random
@@ -7,6 +7,7 @@ from benchmarks.captions import random_facts
 from benchmarks.material import Material
 from benchmarks.timing import Result, race
 from r3net.rendering.demo.captions import UNCHANGED, describe
+from r3net.tokenizer import tokenize
 
 PAIRS = 8000
 
@@ -35,16 +36,19 @@ def scoring(_: Material) -> Result:
     groups, theirs, mine = groups_by_type(types), {}, {}
 
     def plain() -> None:
+        wanted = PTBTokenizer().tokenize({n: [{"caption": text} for text in one] for n, one in enumerate(references)})
+        written = PTBTokenizer().tokenize({n: [{"caption": text}] for n, text in enumerate(captions)})
+        scorers = {"METEOR": Meteor(), "ROUGE-L": Rouge(), "CIDEr": Cider()}
         for name, rows in groups.items():
-            truth = PTBTokenizer().tokenize({row: [{"caption": text} for text in references[row]] for row in rows})
-            said = PTBTokenizer().tokenize({row: [{"caption": captions[row]}] for row in rows})
+            truth, said = ({row: texts[row] for row in rows} for texts in (wanted, written))
             theirs[name, "BLEU-4"] = Bleu(4).compute_score(truth, said, verbose=0)[0][3]
-            for column, scorer in {"METEOR": Meteor, "ROUGE-L": Rouge, "CIDEr": Cider}.items():
-                theirs[name, column] = scorer().compute_score(truth, said)[0]
+            for column, scorer in scorers.items():
+                theirs[name, column] = scorer.compute_score(truth, said)[0]
 
     def ours() -> None:
+        tokenize.cache_clear()
         mine.update(score_groups(Corpus.of(captions, references, groups), ["bleu", "meteor", "rouge", "cider"]))
 
-    times = race(plain, ours, rounds=1)
+    rates = race((PAIRS, plain), (PAIRS, ours), rounds=3)
     assert all(math.isclose(100 * value, mine[name][column], abs_tol=1e-6) for (name, column), value in theirs.items())
-    return Result("pairs", PAIRS / times[0], PAIRS / times[1], note="equal scores")
+    return Result("pairs", rates[0], rates[1], note="equal scores")

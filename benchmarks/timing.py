@@ -1,23 +1,33 @@
 """Clocks and counters."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from statistics import median
 from typing import Any
 
 import torch
 
-ROUNDS = 2
+ROUNDS = 5
 
 
 @dataclass(frozen=True)
 class Result:
     unit: str
-    plain: float  # per second
-    ours: float
+    plain: list[float]  # per second, in each round
+    ours: list[float]
     flops: float = 0.0  # of our matrix products and convolutions, per unit
     note: str = ""
+
+    def __str__(self) -> str:
+        ratios = [ours / plain for plain, ours in zip(self.plain, self.ours, strict=True)]
+        return f"{self.unit}/s: baseline {spread(self.plain)}, r3net {spread(self.ours)}, ratio {spread(ratios, 2)}"
+
+
+def spread(values: Sequence[float], decimals: int = 1) -> str:
+    """The median, and the range."""
+    return "{:,.{n}f} ({:,.{n}f} to {:,.{n}f})".format(median(values), min(values), max(values), n=decimals)
 
 
 def seconds(work: Callable[[], object]) -> float:
@@ -50,12 +60,18 @@ class BusyClock:
         return float(sum(spans[::2]) / sum(spans))
 
 
-def race(
-    plain: Callable[[], object], ours: Callable[[], object], rounds: int = ROUNDS, in_a_row: int = 1
-) -> tuple[float, float]:
-    """Each one's best time. They take turns, so that a machine's slow spell hits both."""
-    times = [[min(seconds(work) for _ in range(in_a_row)) for work in (plain, ours)] for _ in range(rounds)]
-    return min(time for time, _ in times), min(time for _, time in times)
+def race(*rivals: tuple[float, Callable[[], object]], rounds: int = ROUNDS, warm: bool = False) -> list[list[float]]:
+    """Each rival is an amount, and the work that does it. Gives each one's rate in each round.
+
+    They take turns, so that a slow spell hits all. With `warm`, each turn starts with a run that is not timed.
+    """
+    rates: list[list[float]] = [[] for _ in rivals]
+    for _ in range(rounds):
+        for own, (amount, work) in zip(rates, rivals, strict=True):
+            if warm:
+                work()
+            own.append(amount / seconds(work))
+    return rates
 
 
 def count_flops(work: Callable[[], object]) -> float:

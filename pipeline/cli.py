@@ -98,6 +98,11 @@ def build_parser() -> tuple[Parser, dict[str, Parser]]:
         "--model", required=True, help="A model folder, such as runs/demo/model, or a Hugging Face repo."
     )
     export.add_argument("--weights", help=WEIGHTS_HELP)
+    export.add_argument(
+        "--int8",
+        action="store_true",
+        help="A faster 8-bit backbone, if that costs under a point on the run's validation pairs.",
+    )
 
     score = command("score", "Score any model's captions with the COCO metrics, × 100.")
     score.add_argument(

@@ -5,6 +5,7 @@ ingest ─┬─ features ───┬─ train ── (reinforce) ── decode
 """
 
 from pipeline.options import Options
+from r3net.artifacts.code import remembered_digests
 from r3net.tasks.decode.task import DecodeStage
 from r3net.tasks.features.task import FeaturesStage
 from r3net.tasks.ingest.task import IngestStage
@@ -29,7 +30,7 @@ STAGES: dict[str, type[Stage]] = {
     )
 }
 # As loaded, not as on disk later: a module that is already imported must not run under the key of its edited file.
-CODE = {name: task.code() for name, task in STAGES.items()}
+CODE = remembered_digests({name: task.code_entry() for name, task in STAGES.items()})
 
 
 def _needed(goal: str) -> set[str]:

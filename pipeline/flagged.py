@@ -33,6 +33,9 @@ _PARAMETERS = {
 _WithFlags: Any = type("WithFlags", (), _PARAMETERS)
 
 
+LIBRARIES = ("pipeline.", "r3net.", "luigi.")
+
+
 def _is_ours(task: type) -> bool:
     return task.__module__.startswith("pipeline.")
 
@@ -54,7 +57,7 @@ class Flagged(_WithFlags, luigi.Task):
         """`Train` is ours, unless the project that imported us has a `Train` of its own. Then ours is `r3net.Train`."""
         if not _is_ours(cls):
             return str(super().get_task_namespace())
-        theirs = (task for task in _descendants(luigi.Task) if not _is_ours(task))
+        theirs = (task for task in _descendants(luigi.Task) if not task.__module__.startswith(LIBRARIES))
         return "r3net" if any(task.get_task_family() == cls.__name__ for task in theirs) else ""
 
     @property

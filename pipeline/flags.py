@@ -3,8 +3,9 @@
 import ast
 import inspect
 import math
-import textwrap
+import sys
 from dataclasses import dataclass, fields
+from functools import cache
 from itertools import pairwise
 from types import UnionType
 from typing import Any, Literal, Union, get_args, get_origin
@@ -49,11 +50,16 @@ class Flag:
         return number
 
 
+@cache
+def _classes(module: str) -> dict[str, ast.ClassDef]:
+    body = ast.parse(inspect.getsource(sys.modules[module])).body
+    return {node.name: node for node in body if isinstance(node, ast.ClassDef)}
+
+
 def _field_texts(kind: type) -> dict[str, str]:
     texts = {}
     for owner in kind.__mro__[:-1]:
-        definition = ast.parse(textwrap.dedent(inspect.getsource(owner))).body[0]
-        assert isinstance(definition, ast.ClassDef)
+        definition = _classes(owner.__module__)[owner.__name__]
         for field, following in pairwise(definition.body):
             if isinstance(field, ast.AnnAssign) and isinstance(following, ast.Expr):
                 texts[ast.unparse(field.target)] = ast.literal_eval(following.value)

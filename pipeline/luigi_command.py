@@ -1,5 +1,6 @@
 """Makes the `luigi` command behave as a tool should when it runs one of our goals, with or without a `luigi.cfg`."""
 
+import gc
 import logging
 import multiprocessing
 import sys
@@ -88,6 +89,9 @@ def adopt_command_line(arguments: list[str]) -> None:
     goal = next((argument for argument in arguments if is_ours and argument in GOALS), None)
     if goal:
         sys.excepthook = _quiet_interrupt
+        gc.set_threshold(
+            100_000
+        )  # a plan holds millions of small objects, which the collector would walk again and again
     import pipeline.ablation  # noqa: F401 (registers the goals)
 
     if not goal:

@@ -59,7 +59,7 @@ def choose_device(name: str, lane: int = 0) -> torch.device:
     if name == "cpu" or (name == "auto" and not usable_gpus()):
         return torch.device("cpu")
     torch.cuda.set_device(index := _gpu_index(name, lane))
-    torch.backends.cudnn.conv.fp32_precision = "ieee"  # type: ignore[attr-defined]  # by default, TF32's ten bits
+    torch.backends.cudnn.allow_tf32 = False  # or its convolutions round float32 to ten bits
     return torch.device("cuda", index)
 
 

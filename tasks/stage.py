@@ -42,10 +42,9 @@ class Stage(luigi.Task):
         return f"r3net.tasks.{cls.stage}.build"
 
     @classmethod
-    def code(cls) -> dict[str, str]:
+    def code_entry(cls) -> tuple[str, tuple[str, ...]]:
         # If the loader reads an image differently, so do its features, and those are in the key of whatever uses them.
-        loader = LOADER if "features" in cls.needs else ()
-        return code_digests(cls.work_module(), without=loader)
+        return cls.work_module(), LOADER if "features" in cls.needs else ()
 
     @classmethod
     def for_job(cls, job: Job, holder: str) -> Self:
@@ -65,7 +64,7 @@ class Stage(luigi.Task):
 
     def load_work(self) -> Any:
         module = importlib.import_module(self.work_module())
-        if self.code() != self.job.recipe.code:
+        if code_digests(*self.code_entry()) != self.job.recipe.code:
             raise R3NetError(f"The code of the {self.stage} stage was edited during this run. Repeat the command.")
         return module
 

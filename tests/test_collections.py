@@ -119,7 +119,7 @@ def test_a_video_is_sampled_and_a_rerun_replaces_the_last(marked, tmp_path, r3ne
 def test_a_damaged_frame_is_reported_and_the_rest_are_read(tmp_path):
     film = write_video(tmp_path / "film.avi", [frame(n, False) for n in range(6)], codec="png", pixels="rgb24")
     head, *frames = film.read_bytes().split(b"IHDR")
-    frames[2] = bytes(len(frames[2]) // 2) + frames[2][len(frames[2]) // 2 :]
+    frames[2] = bytes(8) + frames[2][8:]  # its width and height
     film.write_bytes(b"IHDR".join([head, *frames]))
     assert [isinstance(one, Frame) for one in video(film, 0)] == [True, True, False, True, True, True]
 

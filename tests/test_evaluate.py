@@ -40,6 +40,7 @@ def test_any_split_can_be_scored_and_test_pairs_alone_are_enough(elsewhere):
 
 
 def test_mistakes_are_named(elsewhere, project):
-    assert "needs --model" in elsewhere.error("Evaluate", model="")
+    assert "for a trained model" in elsewhere.error("Evaluate", model="", beam_size=2)
+    assert "for the general model" in elsewhere.error("Evaluate", look_for="car")
     assert "Leave --steps out" in elsewhere.error("Evaluate", steps=3)
     assert "another --name" in elsewhere.error("Evaluate", workdir=project.workdir)

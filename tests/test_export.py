@@ -52,6 +52,20 @@ def test_the_other_variants_export(project, tmp_path, r3net, flags):
 
 
 @slow
+def test_int8_is_written_only_where_it_costs_little(project, tmp_path, r3net, monkeypatch):
+    line = ["export", "--model", project.out(), "--int8"]
+    assert "only a transformer" in r3net(*line, tmp_path / "out", status=1)
+    project.run(backbone="dinov2_small", variant="r3net_photo", steps=100)
+    assert "int8 takes CIDEr from" in r3net(*line, tmp_path / "out")
+    assert (tmp_path / "out/backbone.onnx").stat().st_size < 30e6
+    said = Captioner.load(tmp_path / "out").caption(*sides(project, "test1"))
+    assert said.text == read(project.out() / "captions.json")[1]["caption"]
+    monkeypatch.setattr("r3net.export.int8.SMOOTHING", 9.0)  # which ruins it
+    assert "must cost under one point" in r3net(*line, tmp_path / "ruined", status=1)
+    assert not (tmp_path / "ruined").exists()
+
+
+@slow
 def test_an_export_that_differs_is_not_finished(finished, tmp_path, r3net, monkeypatch):
     run = Graph.__call__
     monkeypatch.setattr(Graph, "__call__", lambda *given: [1.01 * output for output in run(*given)])
@@ -60,7 +74,7 @@ def test_an_export_that_differs_is_not_finished(finished, tmp_path, r3net, monke
 
 
 def test_the_first_export_format_opens_and_damage_is_refused(tmp_path, r3net):
-    squares(tmp_path)
+    squares(tmp_path, train=20)
     line = ["caption", tmp_path / "test1_a.png", tmp_path / "test1_b.png", "--model"]
     said, expected = json.loads(r3net(*line, FIXTURE / "model", "--json")), read(FIXTURE / "said.json")
     assert said["caption"] == expected["caption"]

@@ -1,9 +1,11 @@
 """Which GPU is taken. torch's answers about the hardware are mocked, so these run anywhere."""
 
+from types import SimpleNamespace
+
 import pytest
 import torch
 
-from r3net import R3NetError
+from r3net import R3NetError, devices
 from r3net.artifacts.cache import Cache
 from r3net.devices import choose_device, gpus_to_itself
 from r3net.runtime import Runtime
@@ -19,9 +21,9 @@ def gpus(monkeypatch):
         "get_arch_list": lambda: ["sm_75", "sm_80", "sm_90a", "compute_120"],
         "set_device": lambda index: None,
     }
-    for name, answer in answers.items():
-        monkeypatch.setattr(torch.cuda, name, answer)
-    monkeypatch.setattr(torch.backends.cudnn.conv, "fp32_precision", "tf32")
+    backends = SimpleNamespace(cudnn=SimpleNamespace(allow_tf32=True))
+    mock = SimpleNamespace(cuda=SimpleNamespace(**answers), backends=backends, device=torch.device)
+    monkeypatch.setattr(devices, "torch", mock)
     return capabilities
 
 
@@ -31,7 +33,7 @@ def gpus(monkeypatch):
 def test_auto_takes_only_a_gpu_that_torch_has_kernels_for(gpus, capability, runs):
     gpus.append(capability)
     assert choose_device("auto").type == ("cuda" if runs else "cpu")
-    assert torch.backends.cudnn.conv.fp32_precision == ("ieee" if runs else "tf32")
+    assert devices.torch.backends.cudnn.allow_tf32 is not runs
     if not runs:
         with pytest.raises(R3NetError, match="Install one for your GPU"):
             choose_device("cuda")
@@ -53,9 +55,9 @@ def test_workers_take_different_gpus_and_give_them_back(gpus, tmp_path):
         assert both == "cuda:0"
 
 
-def test_mps_is_accepted_where_there_is_one(monkeypatch):
-    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: False)
+def test_mps_is_accepted_where_there_is_one(gpus):
+    devices.torch.backends.mps = SimpleNamespace(is_available=lambda: False)
     with pytest.raises(R3NetError, match="no Apple GPU"):
         choose_device(Runtime("mps").device)
-    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
+    devices.torch.backends.mps.is_available = lambda: True
     assert choose_device("mps").type == "mps"

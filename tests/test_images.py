@@ -52,11 +52,11 @@ def test_a_huge_image_is_refused_from_its_header(tmp_path):
     def chunk(kind, body):
         return struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
 
-    for side in (8001, 60_000):
+    for side in (13_300, 60_000):
         header = chunk(b"IHDR", struct.pack(">IIBBBBB", side, side, 8, 2, 0, 0, 0))
         (tmp_path / "huge.png").write_bytes(b"\x89PNG\r\n\x1a\n" + header + chunk(b"IDAT", b"none"))
         tracemalloc.start()
-        with pytest.raises(R3NetError, match="over the limit of 64 million pixels"):
+        with pytest.raises(R3NetError, match="over the limit of 175 million pixels"):
             load_image(tmp_path / "huge.png")
         assert tracemalloc.get_traced_memory()[1] < 10**7
         tracemalloc.stop()

@@ -160,7 +160,7 @@ def test_every_flag_is_in_a_key_or_declared_not_to_matter(finished):
     }
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (1, 2))])
 def test_after_any_edits_the_outputs_equal_those_of_an_empty_workdir(project, tmp_path, seed):
     rng = random.Random(seed)
     choices = {

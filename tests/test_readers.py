@@ -64,6 +64,7 @@ def test_clevr_change_reads_the_complete_real_index(tmp_path):
     assert pairs[1] == Pair("001956.png_n", "train", before, after, ["a"], "none")
 
 
+@pytest.mark.slow
 def test_the_real_clevr_change_sample_runs_to_a_report(tmp_path):
     project = Project(tmp_path, dataset="clevr_change", data_dir=shared("clevr_change_sample"))
     project.run()

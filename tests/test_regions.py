@@ -65,6 +65,7 @@ def test_the_first_releases_models_give_regions_and_admit_what_they_cannot_tell(
     assert bool(said.regions) == (said.text != "nothing has changed") == said.mask.any()
 
 
+@pytest.mark.slow
 def test_any_mix_of_labels_trains_and_each_label_reruns_its_readers(tmp_path):
     project = Project(tmp_path, region_steps=2)
     scattered(project.data, "captions", "masks", "boxes")
@@ -101,6 +102,7 @@ def test_region_training_carries_on_from_a_checkpoint_to_the_same_model(tmp_path
     assert len({(project.out() / "model/regions.safetensors").read_bytes() for project in (whole, cut)}) == 1
 
 
+@pytest.mark.slow
 def test_fine_tuning_starts_from_the_first_models_regions(marked, tmp_path):
     project = marked.copy(tmp_path)
     project.run(name="tuned", init_from=marked.out() / "model", region_steps=1)
@@ -173,7 +175,9 @@ def test_scores_by_hand():
     judge = RegionScores()
     judge.add(found, Labelled(filled([true[0][:4]], (60, 10)), true), has_mask=True)
     pixels, boxes = (judge.scores()[kind] for kind in ("pixels", "boxes"))
-    assert pixels == pytest.approx({"precision": 80, "recall": 40, "F1": 8000 / 150, "IoU": 4000 / 110})
+    assert pixels == pytest.approx(
+        {"precision": 80, "recall": 40, "F1": 8000 / 150, "IoU": 4000 / 110, "F1_marking_all": 200 / 7}
+    )
     expected = {"found": 2, "missed": 1, "false": 2, "F1": 400 / 7, "F1_any_label": 600 / 7, "mAP": 37.6, "mAP50": 25}
     assert {name: boxes[name] for name in expected} == pytest.approx(expected, abs=0.1)
 
@@ -226,8 +230,8 @@ def test_a_list_computes_each_pair_once_and_names_its_files_safely(marked, tmp_p
             ["id,before,after", *(f"{id},{a},{b}" for id, name in named.items() for a, b in [sides(marked, name)])]
         )
     )
-    prepared, prepare = [], Captioner.prepare
-    monkeypatch.setattr(Captioner, "prepare", lambda self, *images: prepared.append(images) or prepare(self, *images))
+    prepared, prepare = [], Captioner._prepare
+    monkeypatch.setattr(Captioner, "_prepare", lambda self, *images: prepared.append(images) or prepare(self, *images))
     flags = ["--model", marked.out() / "model", "--masks", tmp_path / "masks", "--figures", tmp_path / "figures"]
     lines = list(map(json.loads, r3net("caption", "--pairs", tmp_path / "list.csv", *flags).splitlines()))
     assert [line.get("id") for line in lines] == ["../up", "again", "UP", None]

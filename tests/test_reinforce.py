@@ -49,6 +49,7 @@ def test_it_reuses_the_trained_model_and_is_cached(project, r3net):
     assert "Lower --cider-learning-rate" in project.error(cider_steps=20, cider_learning_rate=1e18)
 
 
+@pytest.mark.slow
 def test_it_raises_the_cider_of_a_half_trained_model(learnt, tmp_path):
     project = learnt.copy(tmp_path)
     project.run(name="half", steps=15)

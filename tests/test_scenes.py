@@ -81,7 +81,7 @@ def test_from_two_geotiffs_to_polygons_a_mask_and_a_figure(marked, rasters, tmp_
     outputs = {"--geojson": tmp_path / "c.geojson", "--mask": tmp_path / "c.tif", "--figure": tmp_path / "c.png"}
     done = command("r3net", "caption", *rasters, "--model", marked.out() / "model", "--json", *chain(*outputs.items()))
     assert done.returncode == 0, done.stderr
-    assert done.stderr.count("WARNING: The model learned on 64 pixels, so it cuts") == 1
+    assert done.stderr.count("WARNING: The model works best on 64 pixels, so it cuts") == 1
     regions = json.loads(done.stdout)["regions"]
     assert all(
         any(x0 < x < x1 and y0 < y < y1 for x0, y0, x1, y1 in (one["box"] for one in regions))

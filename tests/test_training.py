@@ -120,6 +120,7 @@ def test_fine_tuning_carries_words_over_by_name(learnt):
     assert torch.equal(new.project.weight, old.project.weight)
 
 
+@pytest.mark.slow
 def test_fine_tuning_beats_starting_from_nothing(learnt, tmp_path, random_weights):
     project = Project(tmp_path, variant="r3net_plus", image_size=64, steps=10)
     squares(project.data, train=5, val=5, test=10, first_seed=1000)

@@ -46,7 +46,7 @@ def keys_changed(code, monkeypatch):
     """Points the digests at the copy, and gives the stages whose code then differs."""
     folders = {f"r3net.{name}": code / name for name in ("tasks", "model", "artifacts")} | {"r3net": code / "r3net"}
     monkeypatch.setattr("r3net.artifacts.code.package_folders", lambda: folders)
-    return lambda: {name for name, task in STAGES.items() if task.code() != CODE[name]}
+    return lambda: {name for name, task in STAGES.items() if code_digests(*task.code_entry()) != CODE[name]}
 
 
 def run_with(code, project):
@@ -105,7 +105,7 @@ def test_comments_docstrings_and_layout_are_in_no_key(code, keys_changed):
         ("model/paper/loss.py", "clamp(min=1)", "clamp(min=2)", {"train", "reinforce"}),
         ("r3net/training/loop.py", "cider >= row", "cider > row", {"train", "reinforce"}),
         ("tasks/reinforce/objective.py", "SAMPLES = 5", "SAMPLES = 6", {"reinforce"}),
-        ("model/backbones/backbone.py", "255 *", "256 *", {"features"}),
+        ("model/backbones/backbone.py", "255 *", "256 *", {"features", "decode"}),
         ("tasks/ingest/datasets/custom.py", '"training"', '"learning"', {"ingest"}),
     ],
 )

@@ -8,6 +8,6 @@ def run(arguments: Namespace) -> None:
     folder = find_model(arguments.model)
     from r3net.export.write import export_model  # after the quick checks, since torch is slow to import
 
-    difference = export_model(folder, arguments.out, arguments.weights)
+    findings = export_model(folder, arguments.out, arguments.weights, arguments.int8)
     size = sum(file.stat().st_size for file in arguments.out.iterdir()) / 1e6
-    print(printable(f"Wrote {arguments.out} ({size:,.0f} MB). Its outputs are within {difference:.0e} of the model's."))
+    print(printable(f"Wrote {arguments.out} ({size:,.0f} MB). {findings}"))

@@ -8,8 +8,7 @@ from PIL import Image
 
 from r3net.artifacts.bundle import read_bundle, read_run_settings
 from r3net.artifacts.errors import R3NetError
-from r3net.artifacts.pairs import read_pairs
-from r3net.artifacts.runs import read_run
+from r3net.artifacts.runs import read_run_data
 from r3net.no_change import is_changed
 from r3net.rendering.example import example_pairs
 from r3net.sources import Content
@@ -43,11 +42,11 @@ def trained_on(folder: Path | None, look_for: str | None) -> str:
 
 def _test_pairs(folder: Path) -> list[Example]:
     """Two changed ones and an unchanged one, if the model still lies in its run's folder, and its data is there."""
-    with suppress(R3NetError, OSError, KeyError):
-        run = read_run(folder.parent)
-        pairs = read_pairs(folder.parent.parent / run["stages"]["ingest"]["path"]).split("test")
+    with suppress(R3NetError, OSError):
+        dataset, data = read_run_data(folder)
+        pairs = dataset.split("test")
         changed, calm = ([pair for pair in pairs if (is_changed(pair) is not False) == kind] for kind in (True, False))
-        paths = [[Path(run["data_dir"], name) for name in (pair.before, pair.after)] for pair in changed[:2] + calm[:1]]
+        paths = [[data / name for name in (pair.before, pair.after)] for pair in changed[:2] + calm[:1]]
         return [(Content(old.read_bytes(), old.name), Content(new.read_bytes(), new.name)) for old, new in paths]
     return []
 
@@ -59,7 +58,7 @@ def _as_file(image: Image.Image, name: str) -> Content:
 
 def examples(folder: Path | None) -> tuple[str, list[Example]]:
     """And what they are."""
-    if folder and (found := _test_pairs(folder.resolve())):
+    if folder and (found := _test_pairs(folder)):
         return "from its test pairs", found
     pairs = enumerate(example_pairs(), 1)
     return "rendered", [

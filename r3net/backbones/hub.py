@@ -11,10 +11,13 @@ RESAMPLINGS = ("nearest", "lanczos", "bilinear", "bicubic", "box", "hamming")  #
 
 
 def _downloaded(source: Source, name: str) -> Path | None:
-    from huggingface_hub import try_to_load_from_cache
+    """By the cache's documented layout. The hub's own lookup takes a fifth of a cached run to import."""
+    from huggingface_hub import constants
 
-    found = try_to_load_from_cache(source.repository, name, revision=source.revision)
-    return Path(found) if isinstance(found, str) else None
+    repository = Path(constants.HF_HUB_CACHE, f"models--{source.repository.replace('/', '--')}")
+    branch = repository / "refs" / source.revision
+    file = repository / "snapshots" / (branch.read_text().strip() if branch.is_file() else source.revision) / name
+    return file if file.is_file() else None
 
 
 def fetch(source: Source, name: str) -> Path:

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from r3net.artifacts.errors import R3NetError
 from r3net.model.additions.region_shape import COARSE, LARGEST
 
-OPSET = 20  # the first with GELU
+OPSET = 23  # the first with attention as one operator
 
 
 class _Features(nn.Module):
@@ -28,14 +28,14 @@ class _Features(nn.Module):
 class _OnePair(nn.Module):
     def __init__(self, graph: nn.Module) -> None:
         super().__init__()
-        self.graph = graph
+        self.inner = graph
 
     def forward(self, features: Tensor, *maps: Tensor) -> tuple[Tensor, ...]:
-        return tuple(self.graph(features, torch.arange(2)[None], *maps))
+        return tuple(self.inner(features, torch.arange(2)[None], *maps))
 
 
 @contextmanager
-def _quiet() -> Iterator[None]:
+def quiet() -> Iterator[None]:
     """The exporter remarks on its own insides."""
     logging.disable(logging.WARNING)
     try:
@@ -61,7 +61,7 @@ def write_graph(name: str, module: nn.Module, example: Sequence[np.ndarray], fil
         shapes[given[0]] = {axis: COARSE * torch.export.Dim(f"cells{axis}", max=LARGEST) for axis in (1, 2)}
     dynamic = shapes.dynamic_shapes(module, tuple(given)) if name in ("step", "mark") else None
     try:
-        with _quiet(), torch.no_grad():
+        with quiet(), torch.no_grad():
             program = torch.onnx.export(
                 module.eval(), tuple(given), dynamic_shapes=dynamic, opset_version=OPSET, verbose=False
             )

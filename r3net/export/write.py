@@ -12,12 +12,15 @@ import torch
 from PIL import Image, ImageDraw
 from tqdm import tqdm
 
-from r3net.artifacts.bundle import CARD, RUN_SETTINGS, Bundle, bundle_files
+from r3net.artifacts.bundle import CARD, RUN_SETTINGS, Bundle, bundle_files, read_run_settings
 from r3net.artifacts.errors import R3NetError
 from r3net.artifacts.export import graph_file, is_exported, write_export
 from r3net.artifacts.files import new_folder
+from r3net.artifacts.recipe import restore
 from r3net.export.graphs import write_graph
+from r3net.export.int8 import quantise
 from r3net.export.runtime import onnx_networks
+from r3net.export.validation import ValidationSet
 from r3net.model.decoding.greedy import greedy
 from r3net.model.decoding.settings import DecodeSettings
 from r3net.model_folder import backbone_weights, read_model
@@ -27,6 +30,7 @@ from r3net.trained import Networks, TrainedPredictor
 
 SIZES = ((256, 256), (320, 200), (120, 300), (400, 20))  # of the pairs that it is checked on
 TOLERANCE = 2e-3  # of an output's norm. Features are float16, whose last bit may differ.
+CALIBRATION_PAIRS, MOST_COST = 12, 1.0
 CPU = torch.device("cpu")
 
 Calls = dict[str, list[tuple[Sequence[np.ndarray], list[np.ndarray]]]]
@@ -84,11 +88,25 @@ def _check(calls: Calls, exported: Networks) -> float:
     return worst
 
 
-def export_model(folder: Path, out: Path, weights: str | None) -> float:
-    """Gives the largest difference that the check found."""
+def _to_int8(new: Path, bundle: Bundle, validation: ValidationSet) -> str:
+    decoding = restore(DecodeSettings, read_run_settings(new))
+    exact = TrainedPredictor(bundle, networks := onnx_networks(new), decoding)
+    sample = validation.prepared(exact, validation.pairs[:: -(-len(validation.pairs) // CALIBRATION_PAIRS)])
+    quantise(graph_file(new, "backbone"), np.concatenate([pair.pixels for pair in sample]))
+    write_export(new, networks.side, networks.resampling, "int8")
+    before, after = map(validation.scores, (exact, TrainedPredictor(bundle, onnx_networks(new), decoding)))
+    changes = " and ".join(f"{name} from {before[name]:.1f} to {after[name]:.1f}" for name in before)
+    found = f"On {len(validation.pairs):,} validation pairs, int8 takes {changes or 'no score that can be measured'}."
+    if not before or any(before[name] - after[name] >= MOST_COST for name in before):
+        raise R3NetError(f"{found} It must cost under one point, so nothing was written. Leave --int8 out.")
+    return found
+
+
+def export_model(folder: Path, out: Path, weights: str | None, int8: bool = False) -> str:
+    """Says what the checks found."""
     if is_exported(folder):
         raise R3NetError(f"{folder} is exported already. Copy it, or name the model that it came from.")
-    bundle = read_model(folder)
+    bundle, validation = read_model(folder), ValidationSet(folder) if int8 else None
     with new_folder(out) as new:
         exact = replace(bundle, backbone=bundle.backbone | {"precision": "fp32"})
         extract, modules = (
@@ -102,4 +120,5 @@ def export_model(folder: Path, out: Path, weights: str | None) -> float:
         for file in filter(Path.exists, [*bundle_files(folder), folder / RUN_SETTINGS, folder / CARD]):
             shutil.copyfile(file, new / file.name)
         write_export(new, networks.side, networks.resampling, "fp32")
-        return _check(calls, onnx_networks(new))
+        found = f"In float32, its outputs are within {_check(calls, onnx_networks(new)):.2%} of the model's."
+        return f"{found} {_to_int8(new, bundle, validation)}" if validation else found

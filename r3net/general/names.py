@@ -76,6 +76,7 @@ plain surface, grey background
 pattern, black and white drawing, text
 blur, stain, scratch
 """
+BROADER = ["vehicle", "animal"]  # said where it is sure of the kind, and not of which one
 
 
 class Name(NamedTuple):

@@ -6,12 +6,13 @@ import cv2
 import numpy as np
 
 from r3net.general.comparison import Comparison, unit
-from r3net.general.encoders import Encoders, word_vectors
-from r3net.general.names import USUAL_WORDS, names_for
+from r3net.general.encoders import CELLS, Encoders, word_vectors
+from r3net.general.names import BROADER, USUAL_WORDS, names_for
 
 SHARPNESS = 100.0  # about SigLIP's own
 AFFINITY = 10.0
-SURE, WANTED, ABSENT = 0.7, 0.4, 0.3  # probabilities: to say a name unasked, to keep a wanted one, to deny one
+SURE, WANTED, ABSENT = 0.85, 0.4, 0.3  # probabilities: to say a name unasked, to keep a wanted one, to deny one
+LEAST_CELLS = 1.0  # a smaller region's cell is mostly its surroundings, so it gets no name unasked
 STANDS_OUT = 0.1  # the gap in cosine distance to the surroundings that tells which image has the thing
 
 
@@ -44,7 +45,7 @@ def _direction(pair: Comparison, inside: np.ndarray) -> str:
 
 class Namer:
     def __init__(self, encoders: Encoders, look_for: tuple[str, ...]) -> None:
-        self.encoders, self.least = encoders, WANTED if look_for else SURE
+        self.encoders, self.is_asked = encoders, bool(look_for)
         names = names_for(look_for)
         lists = USUAL_WORDS, [word.lower() for word in look_for]
         vectors = {
@@ -54,6 +55,10 @@ class Namer:
         self.labels = list(dict.fromkeys(name.label for name in names if name.label))
         self.vectors = np.array([vectors[word] for word in owners])
         self.members = np.array([[owner == label for label in self.labels] for owner in owners.values()], np.float32)
+        kinds = {name.label: name.kinds for name in names if not look_for}
+        self.broader = np.array(
+            [[kind in kinds.get(label, ()) for kind in BROADER] for label in self.labels], np.float32
+        )
 
     def _logits(self, pooled: np.ndarray) -> np.ndarray:
         return SHARPNESS * self.encoders.meanings(pooled) @ self.vectors.T
@@ -72,9 +77,11 @@ class Namer:
         return np.array(maps)
 
     def __call__(self, pair: Comparison, inside: np.ndarray) -> Named:
-        shares = _softmax(self._logits(_pooled(pair.values, inside))) @ self.members  # (2, labels)
-        side, best = np.unravel_index(shares.argmax(), shares.shape)
-        if shares[side, best] < self.least:
-            return Named(None, _direction(pair, inside))
-        is_in_both = shares[1 - side, best] > ABSENT
-        return Named(self.labels[best], _direction(pair, inside) if is_in_both else ("gone", "appeared")[side])
+        if self.is_asked or inside.mean() * CELLS >= LEAST_CELLS:
+            by_label = _softmax(self._logits(_pooled(pair.values, inside))) @ self.members  # (2, labels)
+            for labels, shares in ((self.labels, by_label), (BROADER, by_label @ self.broader)):
+                side, best = np.unravel_index(shares.argmax(), shares.shape)
+                if shares[side, best] >= (WANTED if self.is_asked else SURE):
+                    is_in_both = shares[1 - side, best] > ABSENT
+                    return Named(labels[best], _direction(pair, inside) if is_in_both else ("gone", "appeared")[side])
+        return Named(None, _direction(pair, inside))
