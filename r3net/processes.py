@@ -8,6 +8,9 @@ import threading
 
 def exit_with_parent() -> None:
     """Call in a child. Its parent reports Ctrl-C, and may be killed with no chance to stop it."""
+    from tqdm import tqdm
+
+    tqdm.set_lock(threading.RLock())  # its own is a semaphore, which a killed process would leave behind
     parent = multiprocessing.parent_process()
     assert parent is not None
 

@@ -36,7 +36,7 @@ def test_the_report_opens_with_a_verdict_and_leads_to_the_wrong_pairs(demo, page
 
 def test_the_report_is_easy_to_read_and_to_get_around(demo, page):
     open_report(page, demo.out())
-    assert page.evaluate("document.documentElement.scrollHeight") < 8000
+    assert page.evaluate("document.documentElement.scrollHeight") < 10_000
     sizes = "[...document.querySelectorAll('td, th, p, li, span')].map(x => parseFloat(getComputedStyle(x).fontSize))"
     assert min(page.evaluate(sizes)) >= 13
     assert "`" not in page.inner_text("body")

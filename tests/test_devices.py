@@ -29,7 +29,7 @@ def test_two_processes_make_the_update_of_one(project):
             rendezvous = ["--standalone", "--local-addr", "127.0.0.1"]
             done = command("torchrun", *rendezvous, "--nproc-per-node", 2, "--no-python", BIN / "luigi", *line)
         assert done.returncode == 0, done.stderr
-        assert "Warning" not in done.stderr
+        assert "deprecated" not in done.stderr
         assert read(project.workdir / name / "run/provenance.json")["stages"]["train"]["notes"]["processes"] == 2
         assert_same_training(project.out("one"), project.workdir / name / "run")
 

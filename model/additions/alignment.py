@@ -56,7 +56,7 @@ class Alignment(nn.Module):
             trust = 1 / (1 + misfit / (OUTLIER * misfit.mean(2, keepdim=True) + 1e-9))
             # One Gauss-Newton step for each axis. Over many channels, the two axes' slopes hardly correlate.
             curvature = (self.basis.T * (slopes.square().sum(2) * trust)[:, :, None]) @ self.basis
-            curvature.diagonal(dim1=2, dim2=3).add_(DAMPING * curvature[..., 2, 2:] + 1e-6)
+            curvature = curvature + torch.eye(3, device=motion.device) * (DAMPING * curvature[..., 2:, 2:] + 1e-6)
             step = _solve_3x3(curvature, ((slopes * residual).sum(2) * trust) @ self.basis)
             motion = motion + self.basis @ step.mT
         return motion

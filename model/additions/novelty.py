@@ -10,6 +10,7 @@ from r3net.model.settings import DataShape
 
 FIRST_GAIN = 2.0
 QUANTILE = 0.95
+FAR = 1e12  # not infinity: ONNX takes a diagonal by multiplying the rest with 0
 
 
 class NoveltyPrior(nn.Module):
@@ -20,7 +21,7 @@ class NoveltyPrior(nn.Module):
         super().__init__()
         places = torch.cartesian_prod(torch.arange(shape.rows), torch.arange(shape.columns))
         too_far = (places[:, None] - places).abs().sum(-1) > 1
-        self.register_buffer("too_far", torch.where(too_far, torch.inf, 0.0), persistent=False)
+        self.register_buffer("too_far", too_far * FAR, persistent=False)
         self.register_buffer("typical", torch.ones(2))
         self.gains = nn.Parameter(torch.full((2,), FIRST_GAIN))
 

@@ -46,7 +46,10 @@ def _test_pairs(folder: Path) -> list[Example]:
         dataset, data = read_run_data(folder)
         pairs = dataset.split("test")
         changed, calm = ([pair for pair in pairs if (is_changed(pair) is not False) == kind] for kind in (True, False))
-        paths = [[data / name for name in (pair.before, pair.after)] for pair in changed[:2] + calm[:1]]
+        paths = [
+            [data / name for name in (pair.before, pair.after)]
+            for pair in changed[len(changed) // 3 :: len(changed) // 3 + 1] + calm[:1]
+        ]
         return [(Content(old.read_bytes(), old.name), Content(new.read_bytes(), new.name)) for old, new in paths]
     return []
 

@@ -86,6 +86,11 @@ def _failures(scores: dict[str, Any], pairs: list[Pair], judged: list[dict[str, 
         detected = [one["detected"] for one in judged if one["changed"] is changed]
         if False in detected:
             failures.append(f"It {text.format(f'{detected.count(False):,} of {len(detected):,}')} pairs.")
+    if named := [one for one in judged if "right" in one]:
+        mistaken = sum(not one["right"] for one in named)
+        failures += [f"It names the wrong change or object in {mistaken:,} of {len(named):,} changed pairs."] * (
+            mistaken > 0
+        )
     sizes = Counter(pair.type for pair in pairs if pair.type and not pair.unchanged)
     wrong = Counter(pair.type for pair, one in zip(pairs, grades, strict=True) if one == WRONG)
     if len(types := [name for name in sizes if sizes[name] >= LEAST_OF_A_TYPE]) > 1:
