@@ -4,6 +4,7 @@ import argparse
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -64,7 +65,9 @@ def main() -> None:
 
         assert isinstance(own.predict, TrainedPredictor)
         pixels = np.stack([image for pair in timed for image in own.predict.prepare(Scene(*pair).whole()).pixels])
-        works = [partial(lambda one: list(one.caption_pairs(timed)), one) for one in rivals.values()]
+        works: list[Callable[[], object]] = [
+            partial(lambda one: list(one.caption_pairs(timed)), one) for one in rivals.values()
+        ]
         works.append(partial(own.predict.networks.graphs["backbone"], pixels))
         *rates, ours, alone = race(*((len(timed), work) for work in works))
         print(f"a list, against its backbone alone: {Result('pairs', alone, rates[-1])}")

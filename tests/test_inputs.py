@@ -153,6 +153,12 @@ def test_further_captions_and_the_spellings_of_no_change(tmp_path, kind):
     assert (pair.captions, pair.unchanged) == (list("wxyz"), True)
 
 
+def test_a_table_with_only_a_header_is_refused(tmp_path, r3net):
+    (tmp_path / "pairs.csv").write_text("before,after,caption\n")
+    assert "lists no pair" in r3net("caption", "--pairs", tmp_path / "pairs.csv", status=1)
+    assert "lists no pair" in r3net("status", "--dataset", "custom", "--data-dir", tmp_path, status=1)
+
+
 def saved_somehow(rng, path, header, rows):
     """As some spreadsheet or person would."""
     delimiter, order = rng.choice(",;\t|"), rng.sample(range(len(header)), len(header))

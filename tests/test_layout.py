@@ -3,7 +3,7 @@
 import ast
 import json
 
-from tests.support import PACKAGES, ROOT, command, read
+from tests.support import PACKAGES, ROOT, command, read, squares
 
 MAY_IMPORT = {
     "pipeline": {"pipeline", "tasks", "r3net", "model", "artifacts", "luigi"},
@@ -52,6 +52,23 @@ def test_a_program_with_modules_of_our_names_captions_without_the_pipelines_libr
     text, modules = json.loads(done.stdout)
     assert text == read(finished.out() / "captions.json")[0]["caption"]
     assert not {"luigi", "spacy", "zarr", "tensorstore", "nltk", "pycocoevalcap", "r3net.tasks"} & set(modules)
+
+
+def test_an_export_captions_without_torch_or_what_windows_lacks(tmp_path):
+    squares(tmp_path)
+    lacking = "import os, sys; del os.killpg, os.fsync, os.fork; from pipeline.cli import main; sys.exit(main())"
+    line = [
+        "caption",
+        "test1_a.png",
+        "test1_b.png",
+        "--model",
+        ROOT / "tests/fixtures/export1/model",
+        "--mask",
+        "m.png",
+    ]
+    done = command("python", "-X", "importtime", "-c", lacking, *line, cwd=tmp_path)
+    assert done.returncode == 0, done.stderr[-500:]
+    assert "torch" not in done.stderr.split()
 
 
 def test_another_luigi_project_keeps_its_own_train(tmp_path):

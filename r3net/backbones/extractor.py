@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from r3net.artifacts.errors import R3NetError
 from r3net.backbones.settings import FeatureSettings
@@ -29,6 +29,9 @@ class Extractor:
             ) from None
         self.device, self.batch, self.resampling = device, BATCH[device.type], blueprint.resampling
         self.precision = choose_precision(settings.precision, device)
+        if self.precision == "bf16":  # autocast would cast these same weights again for each batch
+            for layer in (layer for layer in self.backbone.modules() if type(layer) in (nn.Linear, nn.Conv2d)):
+                layer.bfloat16()
 
     def pixels(self, image: ImageSource, digest: str | None = None) -> np.ndarray:
         return load_pixels(image, self.backbone.pixels, digest, self.resampling)

@@ -70,7 +70,9 @@ def read(folder: Path) -> list[Pair]:
         raise FileNotFoundError(FILES[0])
     listed, box_file = _read_pairs(file), _one_of(folder, boxes.FILES)
     pairs = [pair for _, pair in listed]
-    if pairs and not box_file and not any(pair.captions or pair.mask for pair in pairs):
+    if not pairs:
+        raise R3NetError(f"{file} lists no pair. Add rows under its header.")
+    if not box_file and not any(pair.captions or pair.mask for pair in pairs):
         raise R3NetError(
             f"{file} has neither captions, masks nor boxes to learn from. "
             "Add a caption or a mask column, or a boxes.csv beside it."
