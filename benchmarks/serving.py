@@ -1,4 +1,4 @@
-"""A trained model on a `custom` dataset's test pairs: against its backbone alone, and against its export."""
+"""A trained model on a `custom` dataset's test pairs: against its backbone alone, and against its exports."""
 
 import argparse
 import subprocess
@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -57,10 +58,12 @@ def main() -> None:
     pairs = [(data / pair.before, data / pair.after) for pair in custom.read(data) if pair.split == "test"]
     timed = pairs[:: max(1, len(pairs) // TIMED)]
     with tempfile.TemporaryDirectory() as folder:
-        export_model(model, exported := Path(folder, "exported"), None)
         own = Captioner.load(model, device="cpu")
-        rivals = {"torch in fp32": in_float32(model), f"torch in {own.predict.notes['precision']}": own}
-        rivals["the export"] = Captioner.load(exported)
+        sources = {"torch in fp32": in_float32(model), f"torch in {own.predict.notes['precision']}": own}
+        exports = {precision: Path(folder, precision) for precision in ("fp32", "int8")}
+        for precision, out in exports.items():
+            print(export_model(model, out, None, int8=precision == "int8"), flush=True)
+        rivals = sources | {precision: Captioner.load(out) for precision, out in exports.items()}
         said = {name: list(one.caption_pairs(pairs)) for name, one in rivals.items()}
 
         assert isinstance(own.predict, TrainedPredictor)
@@ -69,13 +72,14 @@ def main() -> None:
             partial(lambda one: list(one.caption_pairs(timed)), one) for one in rivals.values()
         ]
         works.append(partial(own.predict.networks.graphs["backbone"], pixels))
-        *rates, ours, alone = race(*((len(timed), work) for work in works))
-        print(f"a list, against its backbone alone: {Result('pairs', alone, rates[-1])}")
-        for name, theirs in zip(rivals, rates, strict=False):
-            alike = agreement(said["the export"], said[name])
-            print(f"the export, against {name}: {Result('pairs', theirs, ours)}; {alike}")
+        *measured, alone = race(*((len(timed), work) for work in works))
+        rates = dict(zip(rivals, measured, strict=True))
+        print(f"a list, against its backbone alone: {Result('pairs', alone, rates[list(sources)[-1]])}")
+        for export, source in product(exports, sources):
+            speed, alike = Result("pairs", rates[source], rates[export]), agreement(said[export], said[source])
+            print(f"the {export} export, against {source}: {speed}; {alike}")
 
-        starts = ([sys.executable, "-c", FIRST_CAPTION, one, *pairs[0]] for one in (model, exported))
+        starts = ([sys.executable, "-c", FIRST_CAPTION, one, *pairs[0]] for one in (model, exports["fp32"]))
         slow, quick = (
             1 / np.array(one) for one in race(*((1, partial(subprocess.run, line, check=True)) for line in starts))
         )
