@@ -33,7 +33,10 @@ def _write_synthetic(plan: Plan) -> None:
 
 def main(name: str, *flags: str) -> None:
     stage, holder = "features" if name == SYNTHETIC else name, f"{THIS_COMMAND}-0"
-    plan = Plan(resolve(dict(flag.split("=", 1) for flag in flags)), stage)
+    plan = Plan(options := resolve(dict(flag.split("=", 1) for flag in flags)), stage)
+    if "weights" in plan.steps[stage].absent:
+        plan.inputs.download_backbone()
+        plan = Plan(options, stage)
     plan.cache.digests.save()
     if name == SYNTHETIC:
         _write_synthetic(plan)
