@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
-from functools import cache
+from functools import cache, cached_property
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -84,7 +84,10 @@ def discard(folder: Path) -> None:
 class Cache:
     def __init__(self, workdir: Path | str) -> None:
         self.root = Path(workdir).absolute() / "cache"
-        self.digests = FileDigests(self.root / "digests")
+
+    @cached_property
+    def digests(self) -> FileDigests:
+        return FileDigests(self.root / "digests")
 
     def path(self, recipe: Recipe) -> Path:
         return self.root / recipe.stage / recipe.key

@@ -47,7 +47,8 @@ def measure(folder: Path, *arguments: str) -> tuple[float, float]:
     """Seconds, start-up included, and the peak gigabytes of the process or its largest child."""
     started = time.perf_counter()
     with (folder / "log").open("w") as log:
-        process = subprocess.Popen([sys.executable, "-m", *arguments], stdout=log, stderr=log)
+        as_usual = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}  # or each start would compile our sources
+        process = subprocess.Popen([sys.executable, "-m", *arguments], stdout=log, stderr=log, env=as_usual)
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         sys.exit((folder / "log").read_text())

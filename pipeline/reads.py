@@ -140,8 +140,8 @@ class StageReads:
         dataset, backbone = self.outside.dataset, self.outside.backbone
         if not dataset or any(isinstance(part, Absent) for part in backbone.values()):
             return {"backbone": Absent("weights" if dataset else "data")}
-        pairs = dataset.image_digests([pair for pair in dataset.pairs if pair.split in splits])
-        origins = [self._origins.get(image) for pair in pairs for image in pair]
+        known, pairs = self._origins, (pair for pair in dataset.pairs if pair.split in splits)
+        origins = [known.get(dataset.images[path]) for pair in pairs for path in (pair.before, pair.after)]
         features = Absent("features") if None in origins else digest_value(origins)
         return {"backbone": asdict(self.options.features) | backbone, "features": features}
 
