@@ -1,6 +1,5 @@
 """Makes the `luigi` command behave as a tool should when it runs one of our goals, with or without a `luigi.cfg`."""
 
-import atexit
 import gc
 import logging
 import multiprocessing
@@ -90,9 +89,7 @@ def adopt_command_line(arguments: list[str]) -> None:
     goal = next((argument for argument in arguments if is_ours and argument in GOALS), None)
     if goal:
         sys.excepthook = _quiet_interrupt
-        # A plan holds millions of small objects, which the collector would walk again and again, and once more at exit.
-        gc.set_threshold(100_000)
-        atexit.register(gc.freeze)
+        gc.set_threshold(100_000)  # a plan holds millions of small objects, which it would walk again and again
     import pipeline.ablation  # noqa: F401 (registers the goals)
 
     if not goal:

@@ -33,6 +33,7 @@ def test_the_smoke_run_and_then_no_work(tmp_path):
     assert [about["status"] for about in read(run / "run.json")["stages"].values()] == ["ran"] * 7
     assert all(word in first.stdout for word in ("CIDEr-D", "runs/spot_the_diff/report.html", "207: "))
     assert len((first.stdout + first.stderr).splitlines()) < 50
+    assert "leaked" not in first.stderr  # as extension modules report at exit, if their objects were not collected
     assert [row["image_id"] for row in read(run / "captions.json")] == ["200", "207", "214", "221"]
     scores = read(run / "scores.json")
     assert (scores["all"]["pairs"], scores["all"]["METEOR"], scores["changed"]) == (4, None, None)
