@@ -10,7 +10,7 @@ from r3net.artifacts.files import read_versioned, write_json
 from r3net.artifacts.vocabulary import Vocab
 
 FORMAT = 1
-CONFIG_FORMAT = 3  # 1 had no parts, and 2 no directions, bands or ground size
+CONFIG_FORMAT = 4  # 1 had no parts, 2 no directions, bands or ground size, and 3 no plug-ins
 PARTS = ("regions", "phrases", "calibration", "familiarity")
 CONFIG, WORDS, WEIGHTS = FILES = ("config.json", "vocabulary.json", "model.safetensors")
 # The report adds these to a run's copy.
@@ -27,7 +27,7 @@ class Part(NamedTuple):
 
 @dataclass(frozen=True)
 class Bundle:
-    model: dict[str, Any]  # the model's settings and its data's shape
+    model: dict[str, Any]  # its "variant", the digest of that one's "code", its "options", and a `DataShape`
     backbone: dict[str, Any]  # the extraction settings, and the digest of the backbone's file as "weights"
     max_words: int
     vocabulary: Vocab
@@ -71,6 +71,16 @@ def write_bundle(folder: Path, bundle: Bundle) -> None:
     write_json(folder / WORDS, {"format": FORMAT, **vars(bundle.vocabulary)})
 
 
+def _model_in(config: dict[str, Any]) -> dict[str, Any]:
+    """Up to format 3, the options lay among the other keys, and the code was not recorded."""
+    model = dict(config["model"])
+    if config["format"] > 3:
+        return model
+    others = ("variant", "channels", "rows", "columns", "words", "skeleton_words")
+    options = {name: model.pop(name) for name in list(model) if name not in others}
+    return model | {"options": options, "code": None, "steps": config["max_words"] + 1}
+
+
 def read_bundle(folder: Path) -> Bundle:
     if missing := [name for name in FILES if not (folder / name).is_file()]:
         raise R3NetError(f"{folder} is not a whole model folder: it lacks {', '.join(missing)}. Name a run's model/.")
@@ -87,8 +97,8 @@ def read_bundle(folder: Path) -> Bundle:
         sound &= all(digest_bytes(part.tensors) == part.config.pop("sha256") for part in parts.values())
         later: dict[str, Any] = {name: config.get(name) for name in ("side", "metres_per_pixel", "caption_direction")}
         later["no_change"] = tuple(config.get("no_change", ()))
-        bundle = Bundle(config["model"], config["backbone"], config["max_words"], vocabulary, weights, parts, **later)
-    except (KeyError, TypeError, AttributeError, FileNotFoundError):
+        bundle = Bundle(_model_in(config), config["backbone"], config["max_words"], vocabulary, weights, parts, **later)
+    except (KeyError, TypeError, ValueError, AttributeError, FileNotFoundError):
         sound = False
     if not sound:
         raise R3NetError(

@@ -13,20 +13,23 @@ from pathlib import Path
 from typing import NamedTuple
 
 from r3net.artifacts.digests import digest_bytes, digest_value
-from r3net.artifacts.errors import R3NetError
+from r3net.artifacts.errors import R3NetError, suggestion
 from r3net.artifacts.files import user_cache, write_atomically
 from r3net.artifacts.syntax import ON_IMPORT, Definition, Dotted, Module, Reference, parse_module
 
-# These lock, copy, log, count and complain. Whatever they do, the result is the same or there is none.
+# These lock, copy, log, complain, and find a variant, whose own code is an input of the stages that run it.
+# Whatever they do, the result is the same or there is none.
 PLUMBING = (
     "r3net.artifacts.cache",
     "r3net.artifacts.checkpoint",
+    "r3net.artifacts.code",
     "r3net.artifacts.digests",
     "r3net.artifacts.errors",
     "r3net.artifacts.files",
     "r3net.artifacts.recipe",
+    "r3net.registry.importer",
+    "r3net.registry.names",
     "r3net.runtime.job",
-    "r3net.runtime.prefetch",
     "r3net.runtime.processes",
     "r3net.runtime.settings",
     "r3net.training.logger",
@@ -43,6 +46,7 @@ CALLBACKS = {
     *("close", "flush", "keys", "items", "read", "readinto", "seek", "tell", "write"),
 }
 LINKS = "(links)"
+LOOKUPS = {"globals", "eval", "exec", "__import__", "import_module", "modules"}  # these reach names that no code states
 MODULE = "*"  # in place of a name, where a module is handed on as a value. Its names then count as methods do.
 
 
@@ -50,6 +54,8 @@ class CodeEntry(NamedTuple):
     points: Sequence[str]  # the dotted names of functions, and of classes with all their methods
     without: Sequence[str] = ()  # modules that are not followed
     every_method: bool = False  # where a template may call them
+    folders: tuple[str, ...] = ()  # with a plug-in's modules
+    package: str = ""  # if only this one of those is followed
 
 
 class Address(NamedTuple):
@@ -66,12 +72,31 @@ def package_folders() -> dict[str, Path]:
     }
 
 
-def _source_file(module: str) -> Path | None:
+def _file_at(base: Path) -> Path | None:
+    return next((path for path in (base / "__init__.py", base.with_suffix(".py")) if path.is_file()), None)
+
+
+def module_file(module: str, folders: Sequence[str]) -> Path | None:
+    """Finds a user's module in one of the folders. A package with no `__init__.py` is known by its folder."""
+    top = module.partition(".")[0]
+    bases = [Path(folder, *module.split(".")) for folder in folders if top and top != "r3net"]
+    if found := next(filter(None, map(_file_at, bases)), None):
+        return found
+    bare = next(filter(Path.is_dir, bases), None)
+    if bare and top == module and (installed := importlib.util.find_spec(top)) and installed.origin:
+        return None  # as in Python, a real package comes before a mere folder
+    return bare
+
+
+def _source_file(entry: CodeEntry, module: str) -> Path | None:
     for package, folder in package_folders().items():
         if f"{module}.".startswith(f"{package}."):
-            base = folder.joinpath(*module.removeprefix(package).split("."))
-            return next((path for path in (base / "__init__.py", base.with_suffix(".py")) if path.is_file()), None)
-    return None
+            return _file_at(folder.joinpath(*module.removeprefix(package).split(".")))
+    return module_file(module, entry.folders) if entry.package in ("", module.partition(".")[0]) else None
+
+
+def _is_ours(module: str) -> bool:
+    return module.partition(".")[0] == "r3net"
 
 
 class Reach:
@@ -79,7 +104,9 @@ class Reach:
 
     def __init__(self, entry: CodeEntry, read: Callable[[Path], bytes] = Path.read_bytes) -> None:
         self.skipped, self.read = {*PLUMBING, *entry.without}, read
-        self.find, self.module = cache(_source_file), cache(self._parse)
+        self.find, self.module = cache(partial(_source_file, entry)), cache(self._parse)
+        self.is_plugin, self.imported = bool(entry.folders), set[str]()
+        self.searching: set[tuple[str, Dotted]] = set()  # two modules may take all of each other's names
         self.numbers: dict[Address, int] = {}
         self.places: list[Address] = []
         self.mentions = set(CALLBACKS)
@@ -87,16 +114,26 @@ class Reach:
         self.links: list[object] = []
         for point in entry.points:
             parts = tuple(point.split("."))
-            if not any(place for place, _ in self._absolute(parts)):
-                raise R3NetError(f"{point} has no code, so results can't be cached. Install r3net again.")
+            if not any(place and place.name != ON_IMPORT for place, _ in self._absolute(parts)):
+                raise self._not_found(*point.rsplit(".", 1))
             self.links.append(self._link("", Reference(parts, True)))
-        self._follow(len(self.places), entry.every_method)
+        entry_points = len(self.places)
+        for point in entry.points:
+            self._import(tuple(point.split(".")))
+        self._follow(entry_points, entry.every_method)
+
+    def _not_found(self, module: str, name: str) -> R3NetError:
+        if _is_ours(module) or not self.find(module):
+            return R3NetError(f"{module}.{name} has no source, so results can't be cached. Install it again.")
+        defined = [name for name in self.module(module).definitions if name != ON_IMPORT]
+        return R3NetError(f"{self.find(module)} defines no {name}. {suggestion(name, defined)}")
 
     def _parse(self, module: str) -> Module:
         path = self.find(module)
         assert path
         try:
-            return parse_module(self.read(path), module if path.stem == "__init__" else module.rpartition(".")[0])
+            source = self.read(path) if path.is_file() else b""
+            return parse_module(source, module if path.stem == "__init__" else module.rpartition(".")[0])
         except SyntaxError as error:
             raise R3NetError(f"{path}, line {error.lineno}: {error.msg}.") from None
 
@@ -114,15 +151,21 @@ class Reach:
             yield from found
         elif ON_IMPORT in self.module(module).definitions:  # which may bind it
             yield Address(module, ON_IMPORT), rest
-        elif not rest[0].startswith("__"):
-            missing = f"{module}.{rest[0]}"
-            raise R3NetError(f"The source of {missing} was not found, so results can't be cached. Install r3net again.")
+        elif _is_ours(module) and not rest[0].startswith("__") and not self.is_plugin:  # else Python gives the line
+            raise self._not_found(module, rest[0])
 
     def _relative(self, module: str, parts: Dotted) -> Iterator[tuple[Address | None, Dotted]]:
         if parts[0] in self.module(module).definitions:
             yield Address(module, parts[0]), parts[1:]
         for origin in self.module(module).imports.get(parts[0], []):
-            yield from self._absolute(origin + parts[1:])
+            if origin != (*module.split("."), parts[0]):  # as in a package's `from . import name`, of no such module
+                yield from self._absolute(origin + parts[1:])
+        for origin in self.module(module).imports.get("*", []):
+            if self.find(starred := ".".join(origin[:-1])) and (starred, parts) not in self.searching:
+                self.searching.add((starred, parts))
+                found = list(self._relative(starred, parts))
+                self.searching.remove((starred, parts))
+                yield from found
 
     def _targets(self, module: str, reference: Reference) -> list[tuple[Address | None, Dotted]]:
         parts, is_absolute = reference
@@ -133,6 +176,30 @@ class Reach:
             self.numbers[place] = len(self.places)
             self.places.append(place)
         return self.numbers[place]
+
+    def _import(self, parts: Dotted) -> None:
+        """Counts what runs when this is imported: in it, in the packages above it, and in all that those import."""
+        for module in (".".join(parts[:length]) for length in range(1, len(parts) + 1)):
+            if module in self.imported or module in self.skipped or not self.find(module):
+                continue
+            self.imported.add(module)
+            parsed = self.module(module)
+            for name, definitions in parsed.definitions.items():
+                if name == ON_IMPORT or any(self._runs_unnamed(module, one) for one in definitions):
+                    self._number(Address(module, name))
+            for origin in (origin for origins in parsed.imports.values() for origin in origins):
+                self._import(origin)
+
+    def _runs_unnamed(self, module: str, definition: Definition) -> bool:
+        """A plug-in's own decorator or `__init_subclass__` may put a definition in a registry."""
+        if _is_ours(module):
+            return False
+        for place, _ in (target for one in definition.decorators for target in self._targets(module, one)):
+            if place:
+                return True
+        bases = [place for one in definition.heritage for place, _ in self._targets(module, one) if place]
+        parents = (one for place in bases for one in self.module(place.module).definitions.get(place.name, []))
+        return any("__init_subclass__" in dict(parent.methods) for parent in parents)
 
     def _link(self, module: str, reference: Reference) -> list[object]:
         return [[place and self._number(place), *rest] for place, rest in self._targets(module, reference)]
@@ -150,17 +217,22 @@ class Reach:
         self.mentions |= definition.mentions
         slots = [[self._link(module, reference) for reference in slot] for slot in definition.slots]
         self.links.append([number, definition.text, slots])
+        for origin in definition.imports:
+            self._import(origin)
+        names = {part for slot in definition.slots for reference in slot for part in reference.parts}
+        if not _is_ours(module) and names & LOOKUPS:
+            for other in sorted({module, *filter(self.find, definition.mentions)}):
+                self._number(Address(other, MODULE))
 
     def _visit(self, number: int, is_whole: bool) -> Iterator[tuple[str, Callable[[], None]]]:
         """Adds a definition. Gives those of its members that count only once they are mentioned, to add then."""
         module, name = self.places[number]
         definitions = self.module(module).definitions
-        if ON_IMPORT in definitions:
-            self._number(Address(module, ON_IMPORT))
+        self._import(tuple(module.split(".")))
         members: list[tuple[str, bool, Callable[[], None]]] = []
         if name == MODULE:
-            names = sorted({*definitions, *self.module(module).imports} - {ON_IMPORT})
-            members = [(member, True, partial(self._add_member, number, member)) for member in names]
+            names = sorted({*definitions, *self.module(module).imports} - {ON_IMPORT, "*"})
+            members = [(member, _is_ours(module), partial(self._add_member, number, member)) for member in names]
         for definition in definitions.get(name, []):
             self._add(number, name or "(on import)", definition)
             for method, body in sorted(definition.methods, key=lambda method: method[0]):

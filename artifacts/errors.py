@@ -4,10 +4,13 @@ import difflib
 import errno
 import os
 import re
+import traceback
 from collections.abc import Iterable, Sequence
 
 LONGEST_WORD, LONGEST_LINE = 300, 1200
 FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+PLUGIN_PREFIX = "_r3net_plugin"  # and a number: the package that a user's file is imported into
+PLUGIN_PACKAGES: set[str] = set()  # of the users' own code that has been imported
 
 
 def _shortened(text: str, most: int) -> str:
@@ -30,8 +33,9 @@ class R3NetError(Exception):
 
 def suggestion(word: str, choices: Iterable[str]) -> str:
     choices = list(choices)
-    close = difflib.get_close_matches(word.lower()[:LONGEST_WORD], choices, n=1)
-    return f"Did you mean {close[0]}?" if close else f"Choose from: {', '.join(choices)}."
+    spellings = {choice.lower(): choice for choice in choices}
+    close = difflib.get_close_matches(word.lower()[:LONGEST_WORD], spellings, n=1)
+    return f"Did you mean {spellings[close[0]]}?" if close else f"Choose from: {', '.join(choices)}."
 
 
 def listing(items: Sequence[str], most: int | None = 10) -> str:
@@ -48,12 +52,25 @@ def is_disk_full(error: BaseException) -> bool:
     return getattr(error, "errno", None) in FULL or any(os.strerror(number) in str(error) for number in FULL)
 
 
-def describe(error: BaseException, has_workdir: bool = True) -> str:
-    """Without `has_workdir`, the command has no cache to clear, and no --workdir."""
+def plugin_line(error: BaseException) -> str:
+    """Gives the innermost line of a user's own code that the error passed through, or nothing."""
+    if isinstance(error, SyntaxError) and error.filename:
+        return f"{error.filename}, line {error.lineno}"
+    for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
+        if str(frame.f_globals.get("__name__")).partition(".")[0] in PLUGIN_PACKAGES:
+            return f"{frame.f_code.co_filename}, line {line}"
+    return ""
+
+
+def describe(error: BaseException, has_workdir: bool = True, place: str = "") -> str:
+    """Without `has_workdir`, the command has no cache to clear, and no --workdir. `place` names a plug-in at fault."""
     if isinstance(error, R3NetError):
         return str(error)
     if isinstance(error, MemoryError) or re.search("can't allocate memory|out of memory", str(error)):  # torch's
         return "There is not enough memory. Lower --batch-size, --image-size, --tile or the model's sizes."
+    if place := plugin_line(error) or place:
+        text = re.sub(rf"{PLUGIN_PREFIX}\d+\.", "", " ".join(str(error).split()))
+        return tamed(f"{place}: {type(error).__name__}: {text}")
     if isinstance(error, ModuleNotFoundError):
         return f"This needs {error.name}, which is not installed. Install it, or r3net with all its dependencies."
     if not isinstance(error, OSError) or not error.strerror:

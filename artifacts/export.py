@@ -1,5 +1,6 @@
 """An exported model: an ONNX file for each of its networks, what else the model needs, and `export.json`."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, get_args
 
@@ -8,7 +9,7 @@ from r3net.artifacts.digests import digest_bytes, digest_file, digest_value
 from r3net.artifacts.errors import R3NetError
 from r3net.artifacts.files import read_json, read_versioned, write_json
 
-FORMAT = 2  # 1 was always a trained model, with no controls in its settings
+FORMAT = 3  # 1 was always a trained model, with no controls in its settings; up to 2, a decoder was an LSTM
 FILE = "export.json"
 GRAPHS = ("backbone", "look", "summarise", "step", "mark")  # of a trained model
 DINO, SIGLIP, HEAD, WORDS = "dino.onnx", "siglip.onnx", "head.safetensors", "words.safetensors"  # of the general one
@@ -101,6 +102,18 @@ def read_export(folder: Path) -> Export:
     if content.get("checksum") != _checksum(folder, export) or not export.graphs.keys() <= set(GRAPHS):
         raise _edited(folder)
     return export
+
+
+def with_whole_state(look: Callable[..., list[Any]], folder: Path) -> Callable[..., list[Any]]:
+    """Up to format 2, the graph `look` ended with an LSTM's gates, and left out its four states, which start at 0."""
+    import numpy as np
+
+    def completed(*arrays: Any) -> list[Any]:
+        outputs = look(*arrays)
+        pairs, gates = outputs[-1].shape
+        return [*outputs, *[np.zeros((pairs, gates // 4), np.float32)] * 4]
+
+    return completed if read_versioned(folder / FILE, FORMAT)["format"] <= 2 else look
 
 
 def write_general_export(folder: Path, kind: Kind, precision: str) -> None:

@@ -104,6 +104,7 @@ class Dataset:
                     for pair in pairs
                 ],
                 "captions": [pair.captions for pair in pairs],
+                "captioned": [bool(pair.captions) for pair in pairs],
                 "unchanged": [pair.unchanged if pair.type else None for pair in pairs],
                 "regions": [
                     (self.masks.get(pair.mask or ""), pair.boxes, *(pair.classes or pair.drawing or []))

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 
 FORMAT = 3  # 1 had no findings, and 2 had masks as plain lists of runs
 TEXT, ARRAYS = FILES = ("predictions.json", "predictions.safetensors")
+VALIDATION, VALIDATION_FORMAT = "validation.json", 1
 
 
 @dataclass(frozen=True)
@@ -60,3 +61,13 @@ def read_predictions(folder: Path) -> Predictions:
     return Predictions(
         text["captions"], text["skeleton_words"], **load_file(folder / ARRAYS), findings=text.get("findings", [])
     )
+
+
+def write_validation(folder: Path, validation: dict[str, Any]) -> None:
+    """It has the "captions" of some "rows" of the validation split, and the region network's "scores" there."""
+    write_json(folder / VALIDATION, {"format": VALIDATION_FORMAT, **validation}, indent=None)
+
+
+def read_validation(folder: Path) -> dict[str, Any] | None:
+    """None for a model that was trained elsewhere."""
+    return read_versioned(folder / VALIDATION, VALIDATION_FORMAT) if (folder / VALIDATION).exists() else None

@@ -4,7 +4,7 @@ from dataclasses import dataclass, fields
 from functools import cached_property
 from numbers import Integral, Real
 from types import UnionType
-from typing import Any, Literal, TypeVar, Union, get_args, get_origin
+from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
 
 from r3net.artifacts.digests import digest_value
 
@@ -12,22 +12,24 @@ Settings = TypeVar("Settings")
 
 
 def _fits(value: Any, kind: Any) -> bool:
-    origin, arguments = get_origin(kind), get_args(kind)
+    origin, arguments = get_origin(kind) or kind, get_args(kind)
     if origin in (Union, UnionType):
         return any(_fits(value, one) for one in arguments)
-    if origin is tuple:
-        return isinstance(value, tuple) and all(_fits(item, arguments[0]) for item in value)
-    if origin is Literal:  # the dataclass can say more of a wrong choice
-        return isinstance(value, str)
-    return isinstance(value, {int: Integral, float: Real}.get(kind, origin or kind))
+    if origin is Literal:
+        return value in arguments
+    if origin is tuple and isinstance(value, tuple) and arguments[1:] == (...,):
+        return all(_fits(item, arguments[0]) for item in value)
+    return origin is Any or isinstance(value, {int: Integral, float: Real}.get(origin, origin))
 
 
 def restore(kind: type[Settings], values: dict[str, Any]) -> Settings:
-    """The dataclass `kind` from those of the JSON `values` that are its fields. Raises ValueError for a wrong type."""
-    kinds = {field.name: field.type for field in fields(kind) if field.name in values}  # type: ignore[arg-type]
-    given = {name: tuple(values[name]) if isinstance(values[name], list) else values[name] for name in kinds}
-    for name in (name for name, value in given.items() if not _fits(value, kinds[name])):
-        raise ValueError(f"{name} can't be {values[name]!r}")
+    """Makes the dataclass `kind` from those of the JSON `values` that are its fields. A wrong type is a ValueError."""
+    kinds, given = get_type_hints(kind), {}
+    for name in (field.name for field in fields(kind) if field.name in values):  # type: ignore[arg-type]
+        value = values[name]
+        given[name] = tuple(value) if isinstance(value, list) and _fits(tuple(value), kinds[name]) else value
+        if not _fits(given[name], kinds[name]):
+            raise ValueError(f"{name} can't be {value!r}")
     return kind(**given)
 
 

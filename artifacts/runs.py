@@ -18,6 +18,7 @@ from r3net.artifacts.recipe import Recipe
 
 FORMAT = 1
 RUN, PROVENANCE = "run.json", "provenance.json"
+EXPERIMENT, EXPERIMENT_FORMAT = "experiment.json", 1
 REPORT, PICTURES, MODEL = "report.html", "report-pictures", "model"
 PACE = ("rate", "rate_unit", "waiting", "validating", "checkpointing", "networks")  # a stage's notes of its speed
 # Ours, though not every run has them.

@@ -1,6 +1,7 @@
 """A module's definitions, each reduced to what it does. The result is the same under every Python version."""
 
 import ast
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -9,6 +10,7 @@ from typing import Any, NamedTuple
 
 # Fields that describe code without being run, or that only some versions of Python have.
 IGNORED_FIELDS = {"annotation", "returns", "type_comment", "type_params", "kind", "ctx", "simple"}
+NO_FIELD = re.compile(r"\b(ClassVar|InitVar|KW_ONLY)\b")  # the annotations that change what a dataclass does
 SPEAKERS = {"print", "warn", "tqdm"}  # their text goes to a person
 SLOT = "§"  # stands for a name from outside the definition; all other text is ASCII
 ON_IMPORT = ""
@@ -32,6 +34,8 @@ class Definition:
     slots: list[list[Reference]] = field(default_factory=list)  # what each SLOT may stand for
     mentions: set[str] = field(default_factory=set)  # attributes and strings, by which methods are called
     heritage: list[Reference] = field(default_factory=list)  # a class's bases, or a method's decorators
+    decorators: list[Reference] = field(default_factory=list)
+    imports: list[Dotted] = field(default_factory=list)  # inside it
     methods: list[tuple[str, "Definition"]] = field(default_factory=list)
 
 
@@ -48,7 +52,8 @@ def _is_text(node: Any) -> bool:
 def _does_nothing(node: Any) -> bool:
     is_docstring = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
     is_for_mypy = isinstance(node, ast.If) and _dotted(node.test) == ("TYPE_CHECKING",) and not node.orelse
-    return is_docstring or is_for_mypy
+    is_script = isinstance(node, ast.If) and ast.unparse(node.test) == "__name__ == '__main__'" and not node.orelse
+    return is_docstring or is_for_mypy or is_script
 
 
 def _dotted(node: Any) -> Dotted | None:
@@ -73,8 +78,10 @@ def _imports(nodes: Iterable[ast.AST], package: str) -> Scope:
             for alias in node.names:
                 parts = tuple(alias.name.split("."))
                 bound[alias.asname or parts[0]].append(parts if alias.asname else parts[:1])
+                if parts[1:] and not alias.asname:
+                    bound[alias.name].append(parts)  # under no name that code can use, but it is run
         elif isinstance(node, ast.ImportFrom):
-            anchor = package.rsplit(".", node.level - 1)[0].split(".") if node.level else []
+            anchor = package.rsplit(".", node.level - 1)[0].split(".") if node.level and package else []
             for alias in node.names:
                 origin = (*anchor, *filter(None, (node.module or "").split(".")), alias.name)
                 bound[alias.asname or alias.name].append(origin)
@@ -108,6 +115,8 @@ class _Reducer:
             decorators = node.decorator_list if isinstance(node, Function) else []
             heritage = [one.func if isinstance(one, ast.Call) else one for one in decorators]
             found.text = self.reduce(node, {})
+        decorating = (one.func if isinstance(one, ast.Call) else one for one in getattr(node, "decorator_list", []))
+        found.decorators = [Reference(parts, False) for parts in map(_dotted, decorating) if parts]
         found.heritage = [Reference(_dotted(one) or ("?",), False) for one in heritage]
         return found
 
@@ -121,7 +130,10 @@ class _Reducer:
         if parts := _dotted(node):
             return self._name(parts, scope)
         if isinstance(node, ast.Import | ast.ImportFrom):  # what it binds is followed where it is used
+            self.found.imports += [origin for origins in _imports([node], self.package).values() for origin in origins]
             return "Import"
+        if isinstance(node, ast.AnnAssign) and (kind := NO_FIELD.search(ast.unparse(node.annotation))):
+            return kind[0] + self._fields(node, scope)
         if isinstance(node, Function | ast.Lambda):
             return self._function(node, scope)
         if isinstance(node, Comprehension):
@@ -168,7 +180,13 @@ class _Reducer:
 def _bound(node: ast.stmt) -> list[str]:
     if isinstance(node, Function | ast.ClassDef):
         return [node.name]
-    targets = node.targets if isinstance(node, ast.Assign) else [node.target] if isinstance(node, ast.AnnAssign) else []
+    targets = (
+        node.targets
+        if isinstance(node, ast.Assign)
+        else [node.target]
+        if isinstance(node, ast.AnnAssign | ast.AugAssign)
+        else []
+    )
     parts = [part for target in targets for part in ast.walk(target)]
     return [] if any(isinstance(part, ast.Attribute | ast.Subscript) for part in parts) else list(_stored(parts))
 

@@ -13,17 +13,17 @@ from benchmarks.plain_model import PlainModel
 from benchmarks.timing import BusyClock, Result, count_flops, race
 from r3net.artifacts.bundle import Bundle
 from r3net.model.decoding.greedy import greedy
-from r3net.model.interface import EncodedPair
+from r3net.model.interface import Encoded
 from r3net.model.paper.network import R3Net
-from r3net.model.paper.writing import most_probable, write
 from r3net.model.settings import END
 from r3net.predictors.trained.networks import torch_graphs
 from r3net.predictors.trained.observer import Observer
+from r3net.registry.variants import Variant
 from r3net.runtime.prefetch import batched
 from r3net.training.captions import CaptionBatches, CaptionObjective
 from r3net.training.distributed import Replica
 from r3net.training.feature_source import FeatureSource
-from r3net.training.inference import changes, observations
+from r3net.training.inference import decoder_state, encodings, observations
 from r3net.training.sampler import Sampler
 from r3net.training.settings import TrainSettings
 from r3net.training.trainer import Trainer
@@ -57,11 +57,11 @@ def training(material: Material, resident: bool = False) -> Result:
 
     def plain() -> None:
         for _ in range(material.scale):
-            images, targets = sampler.at(next(plain_steps))
+            images, _, targets = sampler.at(next(plain_steps))
             before = material.read_npy([before for before, _ in images[::2]])
             afters = [material.read_npy([after for _, after in images[half::2]]) for half in (0, 1)]
             tokens, skeleton = (
-                [rows[half::2].to(device) for half in (0, 1)] for rows in (targets.tokens, targets.skeleton)
+                [rows[half::2].to(device) for half in (0, 1)] for rows in (targets.tokens[:, 0], targets.skeleton)
             )
             optimizer.zero_grad()
             loss = model.loss(before, afters, tokens, skeleton)
@@ -74,11 +74,11 @@ def training(material: Material, resident: bool = False) -> Result:
         source.keep_if_they_fit(material.store.places, None)
     network, replica = material.network(), Replica(device)
     counted, first = (
-        Trainer(CaptionObjective(network, settings), settings, replica),
+        Trainer(CaptionObjective(network), settings, replica),
         CaptionBatches(sampler, source, network, replica).at(0),
     )
     flops = count_flops(lambda: counted.step(0, first.parts)) / (2 * scenes)  # unpadded, unreplayed
-    trainer = Trainer(CaptionObjective(material.network(), settings), settings, replica, material.graphs)
+    trainer = Trainer(CaptionObjective(material.network()), settings, replica, material.graphs)
     batches = CaptionBatches(sampler, source, network, replica, padded=trainer.replays)
     steps, waits = GPU_STEPS if on_gpu else 1, []
 
@@ -106,14 +106,14 @@ def resident(material: Material) -> Result:
     return training(few, resident=True)
 
 
-def _end_like_a_trained_model(network: R3Net, change: EncodedPair) -> float:
+def _end_like_a_trained_model(network: R3Net, encoded: Encoded) -> float:
     """Random weights never stop, or stop at once. Makes them end at varied places, and gives the mean length."""
     for weight in network.decode.parameters():
         weight.mul_(4)
     low, high = -10.0, 10.0
     for _ in range(9):
         network.decode.out.bias[END] = middle = (low + high) / 2
-        words = float((write(network.decode, change, STEPS, most_probable).tokens > END).sum(1).float().mean())
+        words = float((greedy(decoder_state(network, encoded), STEPS).tokens > END).sum(1).mean())
         low, high = (middle, high) if words > MEAN_WORDS else (low, middle)
     return words
 
@@ -122,11 +122,11 @@ def _end_like_a_trained_model(network: R3Net, change: EncodedPair) -> float:
 def decoding(material: Material) -> Result:
     network, source = material.network().eval(), FeatureSource(material.store, material.device)
     pairs = material.dataset.image_digests(material.dataset.pairs)
-    words = _end_like_a_trained_model(network, next(changes(network, source, pairs[:64])))
+    words = _end_like_a_trained_model(network, next(encodings(network, source, pairs[:64])))
 
-    about = asdict(network.settings) | asdict(network.shape)
+    about = {"options": asdict(network.settings)} | asdict(network.shape)
     bundle = Bundle(about, {}, STEPS - 1, VOCABULARY, save(network.state_dict()))
-    observer = Observer(bundle, torch_graphs(bundle, material.device), summarises=False)
+    observer = Observer(bundle, torch_graphs(bundle, material.device, Variant("r3net_ssp")), summarises=False)
 
     def plain() -> None:
         for batch in batched(pairs, 2 * SCENES):

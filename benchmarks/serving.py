@@ -23,6 +23,7 @@ from r3net.model.decoding.settings import DecodeSettings
 from r3net.predictors.trained.folder import backbone_weights, find_model, read_model
 from r3net.predictors.trained.networks import graph_modules, load_extractor, networks_of
 from r3net.predictors.trained.predictor import TrainedPredictor
+from r3net.registry.variants import stored_variant
 from r3net.tasks.ingest.datasets import custom
 from r3net.tiling.settings import SceneSettings
 
@@ -38,7 +39,10 @@ def in_float32(model: Path) -> Captioner:
     extract = load_extractor(exact, backbone_weights(model, bundle, None), cpu)
     decoding = restore(DecodeSettings, read_run_settings(model))
     return Captioner(
-        TrainedPredictor(bundle, networks_of(graph_modules(bundle, cpu), extract), decoding), SceneSettings()
+        TrainedPredictor(
+            bundle, networks_of(graph_modules(bundle, cpu, stored_variant(bundle, model, None)), extract), decoding
+        ),
+        SceneSettings(),
     )
 
 

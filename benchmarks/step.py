@@ -17,11 +17,10 @@ from r3net.model.additions.region_shape import RegionShape
 from r3net.model.interface import ImagePairs, Targets
 from r3net.model.paper import decoder
 from r3net.model.paper.fused import fused_lstm_update
-from r3net.model.settings import DataShape, ModelSettings
-from r3net.model.variants import build_network
+from r3net.model.settings import DataShape
+from r3net.registry.variants import Variant
 from r3net.training.captions import CaptionObjective, MicroBatch
 from r3net.training.objective import Objective
-from r3net.training.settings import TrainSettings
 
 META = torch.device("meta")
 
@@ -40,17 +39,18 @@ def operations(objective: Objective, part: Any, lstm_update: Callable = fused_ls
     """Of the forward and the backward pass, which is what a CUDA graph holds."""
     no_autocast = patch.object(torch, "autocast", lambda *_, **__: nullcontext())  # the meta device has none
     with patch.object(decoder, "lstm_update", lstm_update), no_autocast, OperationCounter() as counter:
-        (objective(part) @ objective.term_weights).backward()
+        objective(part)[0].backward()
     return counter.count
 
 
-def caption_step(settings: ModelSettings, pairs: int = 64, words: int = 32) -> tuple[Objective, MicroBatch]:
-    network = build_network(settings, DataShape(1024, 14, 14, 1200, 50)).to(META)
+def caption_step(variant: str, pairs: int = 64, words: int = 32) -> tuple[Objective, MicroBatch]:
+    network = Variant(variant).build({}, DataShape(1024, 14, 14, 1200, 50)).to(META)
     with META:
-        sides, tokens = torch.zeros(2, pairs, dtype=torch.long), torch.zeros(pairs, words + 1, dtype=torch.long)
+        sides, tokens = torch.zeros(2, pairs, dtype=torch.long), torch.zeros(pairs, 1, words + 1, dtype=torch.long)
         images = ImagePairs(torch.zeros(2 * pairs, 196, 1024, dtype=torch.half), *sides)
-        targets = Targets(tokens, None, *(torch.zeros(pairs, width) for width in (50, 3, 2)))
-    return CaptionObjective(network, TrainSettings()), MicroBatch([], [images], targets)
+        share = torch.zeros(pairs)
+        targets = Targets(tokens, None, torch.zeros(pairs, 1), share, torch.zeros(pairs, 50), share, share, share)
+    return CaptionObjective(network), MicroBatch([], [images], targets)
 
 
 def region_operations(shape: RegionShape) -> int:
@@ -67,7 +67,7 @@ def region_operations(shape: RegionShape) -> int:
 
 def main() -> None:
     for name, update in {"written out": decoder.lstm_update, "fused": fused_lstm_update}.items():
-        print(f"r3net_ssp, 32 words, LSTM {name}: {operations(*caption_step(ModelSettings()), update):,} operations")
+        print(f"r3net_ssp, 32 words, LSTM {name}: {operations(*caption_step('r3net_ssp'), update):,} operations")
     masks, boxes = (
         RegionShape(1152, 256, True, False, knows_direction=True),
         RegionShape(1152, 256, False, True, ("a", "b")),

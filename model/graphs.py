@@ -7,8 +7,7 @@ from torch import Tensor, nn
 from r3net.model.additions.layout import layout, peak_logit
 from r3net.model.additions.region_net import Marks, RegionNet
 from r3net.model.additions.region_shape import COARSE
-from r3net.model.interface import ImagePairs, Network
-from r3net.model.paper.decoder import Decoder, State, StepWeights
+from r3net.model.interface import CaptionModel, Encoded, ImagePairs
 
 FLIPS = ((), (-1,), (-2,), (-1, -2))  # boxes and their labels gain from the mean over these; masks do not
 
@@ -18,21 +17,30 @@ def _pairs(features: Tensor, sides: Tensor) -> ImagePairs:
     return ImagePairs(features.flatten(2).mT, sides[:, 0], sides[:, 1])
 
 
+def attention_maps(encoded: Encoded, pairs: ImagePairs) -> Tensor:
+    """(pairs, 2, cells). For a model that gives no attention, it is half the cosine distance of the frozen features."""
+    attention = encoded.attention
+    if attention is None:
+        attention = (1 - F.cosine_similarity(*pairs.sides(pairs.cells), dim=-1)) / 2
+    return attention.reshape(len(encoded.memory), -1, pairs.cells.shape[1]).clamp(0, 1).expand(-1, 2, -1)
+
+
 class Look(nn.Module):
     """Each pair's mean features and, from a caption network, what `Observation` lists after them."""
 
-    def __init__(self, network: Network | None) -> None:
+    def __init__(self, network: CaptionModel | None) -> None:
         super().__init__()
         self.network = network
 
     def forward(self, features: Tensor, sides: Tensor) -> tuple[Tensor, ...]:
         pairs = _pairs(features.float(), sides)
         embeddings = pairs.cells.mean(1)[sides]
-        if not self.network:
+        if self.network is None:
             return (embeddings,)
-        views, attention, skeleton, feature = self.network(pairs)
-        gates = self.network.decode.fixed_gates(views, feature)
-        return embeddings, attention, peak_logit(attention[:, 1]), skeleton.sigmoid(), views, *gates
+        encoded = self.network.encode_images(pairs)
+        attention = attention_maps(encoded, pairs)
+        skeleton = embeddings[:, 0, :0] if encoded.skeleton is None else encoded.skeleton.sigmoid()
+        return embeddings, attention, peak_logit(attention[:, 1]), skeleton, *self.network.decoding_state(encoded)
 
 
 class Summarise(nn.Module):
@@ -51,21 +59,16 @@ class Summarise(nn.Module):
 
 
 class Step(nn.Module):
-    """The last words and the decoder's `State` → log-probabilities, β, and the part of the state that changes."""
+    """The last words and the decoding state → log-probabilities, β, and the part of the state that changes."""
 
-    attention: Tensor
-    caption: Tensor
-
-    def __init__(self, decoder: Decoder) -> None:
+    def __init__(self, network: CaptionModel) -> None:
         super().__init__()
-        self.decoder = decoder
-        for name, weight in decoder.step_weights(torch.float32)._asdict().items():
-            self.register_buffer(name, weight.detach())
+        self.network, self.step = network, network.prepared_step()
 
-    def forward(self, words: Tensor, *parts: Tensor) -> tuple[Tensor, ...]:
-        weights = StepWeights(self.attention, self.caption)
-        state, beta = self.decoder.step(State(*parts), weights, self.decoder.word_gates(words))
-        return self.decoder.log_probs(state.h_caption), beta, *state[3:]
+    def forward(self, words: Tensor, *state: Tensor) -> tuple[Tensor, ...]:
+        logits, changed, beta = self.step(words, state)
+        log_probs = logits.float().log_softmax(-1)
+        return log_probs, torch.zeros_like(log_probs[:, :3]) if beta is None else beta, *changed
 
 
 class RegionHead(nn.Module):

@@ -1,10 +1,7 @@
 """The model's shape. Free of torch, so that a cached run can read it."""
 
 from dataclasses import dataclass
-from typing import Literal, get_args
 
-Variant = Literal["baseline", "rrm", "r3net", "r3net_ssp", "r3net_plus", "r3net_photo"]
-PAPER_VARIANTS = ("baseline", "rrm", "r3net", "r3net_ssp")
 PAD, UNKNOWN, START, END = range(4)
 NORM_GROUPS = 32
 MOST_WIDTH, MOST_WORDS = 8192, 1000
@@ -15,8 +12,8 @@ DROPOUTS = ("dropout", "attention_dropout", "feature_dropout")
 
 @dataclass(frozen=True)
 class ModelSettings:
-    variant: Variant = "r3net_ssp"
-    """Which parts of the model to use."""
+    """The settings of the variants that have the paper's decoder."""
+
     width: int = 256
     """Channels of an encoded cell."""
     heads: int = 4
@@ -35,10 +32,12 @@ class ModelSettings:
     """Dropout rate on the relation embedding's attention weights."""
     feature_dropout: float = 0.0
     """Dropout rate on the backbone's features."""
+    skeleton_weight: float = 0.1
+    """Weight of the skeleton loss."""
+    attention_weight: float = 0.0025
+    """Weight of the loss on the localizer's attention."""
 
     def __post_init__(self) -> None:
-        if self.variant not in get_args(Variant):
-            raise ValueError(f"{self.variant} is not a variant. This r3net has {', '.join(get_args(Variant))}")
         for name in (name for name in SIZES if not 1 <= getattr(self, name) <= MOST_WIDTH):
             raise ValueError(f"--{name.replace('_', '-')} must be from 1 to {MOST_WIDTH:,}")
         if self.width % self.heads:
@@ -47,10 +46,6 @@ class ModelSettings:
             raise ValueError(f"--localizer-width must be a multiple of {NORM_GROUPS}")
         if not all(0 <= getattr(self, name) < 1 for name in DROPOUTS):
             raise ValueError("--dropout, --attention-dropout and --feature-dropout must be below 1")
-
-    @property
-    def has_skeleton(self) -> bool:
-        return self.variant not in ("baseline", "rrm", "r3net")
 
 
 @dataclass(frozen=True)
@@ -62,3 +57,4 @@ class DataShape:
     columns: int
     words: int
     skeleton_words: int
+    steps: int = 41  # the most tokens that a decoder is given: the start token, and --max-words

@@ -5,22 +5,20 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from pipeline.ablation import Ablation
+    from pipeline.experiment.goals import Ablation, Experiment
     from pipeline.goals import Evaluate, Features, Ingest, RunAll, Train, Vocabulary
     from pipeline.predict import Predict
-    from r3net import Caption, Captioner, R3NetError
 
-__all__ = ["Ablation", "Evaluate", "Features", "Ingest", "Predict", "RunAll", "Train", "Vocabulary"]
-__all__ += ["Caption", "Captioner", "R3NetError"]
-_HOMES = {"Ablation": "pipeline.ablation", "Predict": "pipeline.predict"}
-_HOMES |= dict.fromkeys(("Caption", "Captioner", "R3NetError"), "r3net")
+__all__ = ["Ablation", "Evaluate", "Experiment", "Features", "Ingest", "Predict", "RunAll", "Train", "Vocabulary"]
+
+_HOMES = {"Ablation": "experiment.goals", "Experiment": "experiment.goals", "Predict": "predict"}
 
 
 def __getattr__(name: str) -> Any:
     """Imports on first use, so that `r3net --help` waits for neither Luigi nor torch."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(_HOMES.get(name, "pipeline.goals")), name)
+    return getattr(importlib.import_module(f"pipeline.{_HOMES.get(name, 'goals')}"), name)
 
 
 if "luigi" in sys.modules:  # `luigi --module pipeline` looks for the goals as soon as this import ends

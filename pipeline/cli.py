@@ -11,7 +11,7 @@ from pipeline.flags import Flag, check_known, dashed, flags_of
 from pipeline.host import take_over_process
 from pipeline.options import FLAGS
 from r3net import __version__
-from r3net.artifacts.errors import R3NetError, describe, suggestion
+from r3net.artifacts.errors import R3NetError, describe, plugin_line, suggestion
 from r3net.controls import Controls
 from r3net.io.paths import with_home
 from r3net.predictors.general.settings import GeneralSettings
@@ -19,6 +19,7 @@ from r3net.runtime.processes import Terminated, exit_on_sigterm
 
 WITH_WORKDIR = {"gc", "status", "score", "compare"}
 WEIGHTS_HELP = "The backbone weights that the model was trained on. Default: its own, or the hub's."
+VARIANT_HELP = "The code of a model that was trained as a plug-in: FILE.py:NAME or package.module:NAME."
 
 
 class Parser(argparse.ArgumentParser):
@@ -49,6 +50,7 @@ def _add_model_flags(parser: argparse.ArgumentParser) -> None:
     )
     _add_controls(parser)
     parser.add_argument("--weights", help=WEIGHTS_HELP)
+    parser.add_argument("--variant", help=VARIANT_HELP)
     parser.add_argument("--device", default="auto", help=FLAGS["device"].help)
     parser.add_argument("--beam-size", type=int, help=f"{FLAGS['beam_size'].help} Default: that of the model's run.")
     for name in ("tile", "bands"):
@@ -121,6 +123,7 @@ def build_parser() -> tuple[Parser, dict[str, Parser]]:
     )
     _add_controls(export)
     export.add_argument("--weights", help=WEIGHTS_HELP)
+    export.add_argument("--variant", help=VARIANT_HELP)
     export.add_argument(
         "--int8",
         action="store_true",
@@ -150,7 +153,12 @@ def build_parser() -> tuple[Parser, dict[str, Parser]]:
     _add_run_flags(gc, "workdir")
 
     compare = command("compare", "Show how runs differ, and whether their CIDEr differs by more than chance.")
-    compare.add_argument("runs", nargs="+", metavar="RUN", help="Names or folders. Each is compared with the first.")
+    compare.add_argument(
+        "runs",
+        nargs="+",
+        metavar="RUN",
+        help="Names or folders. Runs that differ only in their seed count as one model.",
+    )
     _add_run_flags(compare, "workdir")
 
     serve = command("serve", "Caption images in a browser, or over HTTP.")
@@ -189,7 +197,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # the reader, such as `head`, has had enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
-    except (R3NetError, OSError, MemoryError, ModuleNotFoundError) as error:
+    except Exception as error:
+        if not (isinstance(error, R3NetError | OSError | MemoryError | ModuleNotFoundError) or plugin_line(error)):
+            raise
         print(f"ERROR: {describe(error, has_workdir=not WITH_WORKDIR.isdisjoint(words[:1]))}", file=sys.stderr)
         return 1
     except KeyboardInterrupt as stop:

@@ -8,6 +8,7 @@ ingest ─┬─ features ───┬─ train ── (reinforce) ── calibr
 
 from pipeline.options import Options
 from r3net.artifacts.code import remembered_digests
+from r3net.registry.names import VARIANTS, variant_source
 from r3net.tasks.calibrate.task import CalibrateStage
 from r3net.tasks.decode.task import DecodeStage
 from r3net.tasks.features.task import FeaturesStage
@@ -36,7 +37,10 @@ STAGES: dict[str, type[Stage]] = {
 }
 PREDICTING: tuple[type[Stage], ...] = (PredictShards, JoinStage)
 # As loaded, not as on disk later: a module that is already imported must not run under the key of its edited file.
-CODE = remembered_digests({task.stage: task.code_entry() for task in (*STAGES.values(), *PREDICTING)})
+CODE = remembered_digests(
+    {task.stage: task.code_entry() for task in (*STAGES.values(), *PREDICTING)}
+    | {name: variant_source(name).code_entry() for name in VARIANTS}
+)
 
 
 def _needed(goal: str) -> set[str]:

@@ -1,5 +1,6 @@
 """A Luigi task whose parameters are r3net's flags."""
 
+import json
 import shlex
 from collections.abc import Iterator
 from functools import cached_property
@@ -14,11 +15,18 @@ from r3net.artifacts.digests import digest_value
 from r3net.artifacts.leases import THIS_COMMAND
 
 
+def as_typed(value: Any) -> str:
+    """Gives a Python value as it would be typed after its flag."""
+    if isinstance(value, dict):
+        return json.dumps(value, default=str)
+    return ",".join(map(str, value)) if isinstance(value, list | tuple) else "" if value is None else str(value)
+
+
 class Text(luigi.Parameter):
     """Keeps a flag as typed. `resolve` parses it, and can say more about a mistake than Luigi would."""
 
     def normalize(self, x: Any) -> str:
-        return ",".join(map(str, x)) if isinstance(x, list | tuple) else "" if x is None else str(x)
+        return as_typed(x)
 
     def _warn_on_wrong_param_type(self, param_name: str, param_value: Any) -> None:
         """Any type is welcome."""
@@ -92,5 +100,5 @@ class Flagged(_WithFlags, Command):  # type: ignore[valid-type, misc]
         return {name: text for name in FLAGS if (text := getattr(self, name))}
 
     @cached_property
-    def options(self) -> Options:
+    def resolved(self) -> Options:
         return resolve(configured_flags() | self.given)

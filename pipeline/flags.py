@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+import json
 import math
 import sys
 from dataclasses import dataclass, fields
@@ -18,6 +19,18 @@ SWITCH_VALUES = {"true": True, "yes": True, "1": True, "false": False, "no": Fal
 
 def dashed(name: str) -> str:
     return "--" + name.replace("_", "-")
+
+
+def json_object(flag: str, text: str) -> dict[str, Any]:
+    try:
+        if isinstance(found := json.loads(text), dict):
+            json.dumps(found, allow_nan=False)
+            return found
+        cause = "it is no object"
+    except (ValueError, RecursionError) as error:
+        cause = str(error)
+    example = '{"learning_rate": [0.001, 0.003]}' if flag == "--grid" else '{"size": 128}'
+    raise R3NetError(f"{flag} can't be {text} ({cause}). Give JSON inside single quotes, as in '{example}'.")
 
 
 @dataclass(frozen=True)
@@ -40,6 +53,8 @@ class Flag:
             if text.lower() not in choices:
                 raise R3NetError(f"{dashed(self.name)} can't be {text}. {suggestion(text, choices)}")
             return choices[text.lower()]
+        if kind is dict:
+            return json_object(dashed(self.name), text)
         if kind is str:
             return text
         least = int(kind is int and self.name not in MAY_BE_ZERO)

@@ -15,6 +15,7 @@ from pipeline.evaluation import LOOK_FOR, MODEL, SPLIT, evaluation_options, inhe
 from pipeline.flagged import Flagged, Text, command_line
 from pipeline.options import Options, configured_flags
 from pipeline.plan import Plan
+from pipeline.plugin_check import check_plugin, needs_check
 from pipeline.summary import summary
 from r3net.artifacts.cache import Cache
 from r3net.artifacts.errors import R3NetError
@@ -28,6 +29,11 @@ from r3net.tasks.score.jars import obstacles
 from r3net.tasks.vocabulary.tagger import install_tagger
 
 
+def warn_of_missing_metrics(options: Options) -> None:
+    for metric, obstacle in obstacles(options.score.metrics).items():
+        print(f"{metric.upper()} will be null. {obstacle}", file=sys.stderr)
+
+
 class Goal(Flagged):
     """Keys depend on what earlier stages made, so a goal plans, yields what can run, and plans again."""
 
@@ -37,7 +43,7 @@ class Goal(Flagged):
         if self.is_named_on_command_line():
             return False  # with nothing to do, it still has a summary to give
         try:
-            plan = Plan(self.options, self.stage)
+            plan = Plan(self.resolved, self.stage)
             return not plan.pending and self.is_published(plan)
         except (R3NetError, OSError):
             return False  # `run` meets the same error, and reports it
@@ -47,9 +53,9 @@ class Goal(Flagged):
             raise R3NetError(
                 'A helper process is running your script again. Put it under `if __name__ == "__main__":`.'
             )
-        options = self.options
+        options = self.resolved
         lease = Lease(Cache(options.workdir), self.holder)
-        if not lease.folder.exists():  # Luigi starts `run` anew after each yield
+        if is_first := not lease.folder.exists():  # Luigi starts `run` anew after each yield
             self.begin()
             lease.hold([])
         obtain(options.data.dataset, options.data_dir, options.run.data_url, options.run.scenes)
@@ -61,6 +67,9 @@ class Goal(Flagged):
             plan.cache.digests.save()  # now that the shards have been checked too
             if not plan.pending:
                 break
+            if is_first and "train" in plan.pending:
+                self.check_variant()
+            is_first = False
             yield self.tasks_for(plan)
         self.finish(plan, lease.work_done())
         lease.release()
@@ -82,11 +91,15 @@ class Goal(Flagged):
 
     def on_failure(self, exception: BaseException) -> str:
         with suppress(R3NetError, OSError):
-            Lease(Cache(self.options.workdir), self.holder).abandon()
+            Lease(Cache(self.resolved.workdir), self.holder).abandon()
         return str(super().on_failure(exception))
 
     def begin(self) -> None:
         """Says at the start what would otherwise disappoint at the end."""
+
+    def check_variant(self) -> None:
+        if needs_check(self.resolved):
+            check_plugin(self.resolved)
 
     def is_published(self, plan: Plan) -> bool:
         return True
@@ -123,18 +136,20 @@ class RunAll(Goal):
     def typed(self) -> dict[str, Any]:
         return configured_flags() | self.given
 
+    def check_folder(self) -> None:
+        check_replaceable(self.resolved.run_dir)
+
     def begin(self) -> None:
-        check_replaceable(self.options.run_dir)
-        for metric, obstacle in obstacles(self.options.score.metrics).items():
-            print(f"{metric.upper()} will be null. {obstacle}", file=sys.stderr)
+        self.check_folder()
+        warn_of_missing_metrics(self.resolved)
 
     def is_published(self, plan: Plan) -> bool:
         keys = {stage: step.job.recipe.key for stage, step in plan.steps.items()}
-        return keys == {stage: about["key"] for stage, about in read_run(self.options.run_dir)["stages"].items()}
+        return keys == {stage: about["key"] for stage, about in read_run(self.resolved.run_dir)["stages"].items()}
 
     def publish(self, plan: Plan, ran: dict[str, float]) -> None:
-        check_replaceable(self.options.run_dir)
-        options = self.options
+        check_replaceable(self.resolved.run_dir)
+        options = self.resolved
         about = {
             "settings": options.settings,
             "command": self.command_line,
@@ -152,7 +167,7 @@ class RunAll(Goal):
 @RunAll.event_handler(luigi.Event.DEPENDENCY_PRESENT)
 def _note_that_nothing_ran(goal: RunAll) -> None:
     """Luigi does not run a task that it finds complete, and run.json would still tell of the run before."""
-    mark_cached(goal.options.run_dir)
+    mark_cached(goal.resolved.run_dir)
 
 
 class Evaluate(WithControls, RunAll):
@@ -168,6 +183,6 @@ class Evaluate(WithControls, RunAll):
         return own | typed_controls(self) | inherited(configured_flags()) | self.given
 
     @cached_property
-    def options(self) -> Options:
+    def resolved(self) -> Options:
         controls = typed_controls(self)
         return evaluation_options(self.model, self.split, self.look_for, controls, configured_flags(), self.given)

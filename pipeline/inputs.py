@@ -5,9 +5,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from pipeline.dag import CODE
 from pipeline.options import Options
 from r3net.artifacts import bundle
-from r3net.artifacts.code import package_folders
+from r3net.artifacts.code import LINKS, package_folders
 from r3net.artifacts.digests import FileDigests, digest_value
 from r3net.artifacts.errors import R3NetError
 from r3net.artifacts.export import is_exported
@@ -17,6 +18,8 @@ from r3net.backbones.hub import downloaded_weights, fetch_weights, find_blueprin
 from r3net.io.raster_files import sidecars_of
 from r3net.model.backbones.catalogue import NAMED
 from r3net.predictors.trained.folder import backbone_weights
+from r3net.registry.names import VARIANTS
+from r3net.registry.variants import Variant
 from r3net.tasks.ingest.scan import scan
 
 DATA_ENDINGS = (".json", ".txt", ".csv", ".tsv", ".npy", ".npz", ".safetensors")
@@ -32,7 +35,7 @@ class Absent:
 class Reads(NamedTuple):
     settings: dict[str, Any]
     inputs: dict[str, Any]
-    sources: dict[str, Path | None]  # besides the stages that it needs
+    sources: dict[str, Any]  # paths, or None; besides the stages that it needs
 
     def plus(self, other: "Reads") -> "Reads":
         return Reads(self.settings | other.settings, self.inputs | other.inputs, self.sources | other.sources)
@@ -60,6 +63,14 @@ def digest_model(folder: Path | None, digests: FileDigests) -> str:
     return digest_value(sorted(digests(path) for path in own if path.suffix in DATA_ENDINGS))
 
 
+def variant_reads(address: str) -> Reads:
+    """A variant's code is in the keys of the stages that run it, and of no other variant's."""
+    if not address:
+        return Reads({}, {}, {})
+    digest = CODE[address][LINKS] if address in VARIANTS else Variant(address).code()
+    return Reads({}, {"variant code": digest}, {"variant": address})
+
+
 class Inputs:
     def __init__(self, options: Options, digests: FileDigests) -> None:
         self.options, self.digests = options, digests
@@ -74,6 +85,10 @@ class Inputs:
         """Where ingest made pictures from rasters or tiles, those are what the later stages read."""
         if (ingested / PREPARED).exists():
             self.dataset = read_pairs(ingested)
+
+    @cached_property
+    def variant(self) -> Reads:
+        return variant_reads(self.options.run.variant_address)
 
     def data(self, *parts: str) -> dict[str, Any]:
         return {part: self.dataset.digests[part] if self.dataset else Absent("data") for part in parts}

@@ -19,7 +19,7 @@ from pipeline.host import take_over_process
 from r3net.artifacts.errors import R3NetError, describe
 from r3net.runtime.processes import exit_on_sigterm, exit_with_parent
 
-GOALS = ("RunAll", "Ingest", "Features", "Vocabulary", "Train", "Evaluate", "Ablation", "Predict")
+GOALS = ("RunAll", "Ingest", "Features", "Vocabulary", "Train", "Evaluate", "Experiment", "Ablation", "Predict")
 # Luigi exits with 0 after each of these, unless told otherwise.
 FAILURES = ("task_failed", "missing_data", "already_running", "scheduling_error", "not_run", "unhandled_exception")
 SCHEDULER_OPTIONS = ("scheduler_host", "scheduler_port", "scheduler_url")
@@ -93,7 +93,7 @@ def adopt_command_line(arguments: list[str]) -> None:
         gc.set_threshold(100_000)  # a plan holds millions of small objects, which it would walk again and again
     if goal == "Predict":  # the thread count changes a result's last bits, so it must not depend on --workers
         os.environ.setdefault("OMP_NUM_THREADS", "1")
-    import pipeline.ablation
+    import pipeline.experiment.goals
     import pipeline.predict  # noqa: F401 (both register goals)
 
     if not goal:

@@ -5,24 +5,24 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.controls import resolve_controls
-from pipeline.evaluation import LOOK_FOR, MODEL, check_model_flags, needs_before_image
+from pipeline.evaluation import LOOK_FOR, MODEL, check_model_flags, needs_before_image, variant_address
 from pipeline.flags import flags_of
 from pipeline.options import FLAGS, RunSettings, check_run_name
 from r3net.artifacts.errors import R3NetError
-from r3net.artifacts.export import default_settings, is_exported, kind_of
+from r3net.artifacts.export import default_settings, kind_of
 from r3net.artifacts.recipe import restore
 from r3net.controls import Controls
 from r3net.io.paths import with_home
 from r3net.model.decoding.settings import DecodeSettings
 from r3net.predictors.general.settings import GeneralSettings
-from r3net.predictors.trained.folder import find_model, read_model
+from r3net.predictors.trained.folder import find_model
 from r3net.runtime.settings import Runtime
 from r3net.tasks.predict.settings import PredictSettings
 from r3net.tiling.settings import SceneSettings
 
 CONFIGURED = ("workdir", "device")  # from [RunAll] in luigi.cfg
 PREDICT_FLAGS = flags_of(PredictSettings) | {"model": MODEL, "look_for": LOOK_FOR}
-PREDICT_FLAGS |= {name: FLAGS[name] for name in (*CONFIGURED, "weights", "beam_size", "tile", "bands")}
+PREDICT_FLAGS |= {name: FLAGS[name] for name in (*CONFIGURED, "weights", "variant", "beam_size", "tile", "bands")}
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,7 @@ class PredictOptions:
     workdir: Path
     model: Path | None
     weights: Path | None
+    variant_address: str
     settings: dict[str, Any]  # of the model and its tiles
     controls: Controls
     needs_before: bool
@@ -53,8 +54,7 @@ def _check_inputs(given: PredictSettings, needs_before: bool) -> None:
 def predict_options(texts: dict[str, str], controls: dict[str, Any]) -> PredictOptions:
     given = {name: PREDICT_FLAGS[name].parse(text) for name, text in texts.items()}
     folder = find_model(given["model"]).absolute() if "model" in given else None
-    if folder and not is_exported(folder):
-        read_model(folder)
+    variant = variant_address(folder, given.get("variant"))
     check_model_flags(folder, texts.get("look_for", ""), given, "normal" in controls)
     values = (default_settings(folder) if folder else {}) | given
     is_trained = folder and kind_of(folder) == "trained"
@@ -71,4 +71,4 @@ def predict_options(texts: dict[str, str], controls: dict[str, Any]) -> PredictO
     if weights and not weights.is_file():
         raise R3NetError(f"--weights {given['weights']} is not a file. Check the path.")
     workdir = with_home(given.get("workdir", RunSettings.workdir))
-    return PredictOptions(predict, workdir, folder, weights, settings, chosen, needs_before, runtime)
+    return PredictOptions(predict, workdir, folder, weights, variant, settings, chosen, needs_before, runtime)

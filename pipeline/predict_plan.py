@@ -12,7 +12,7 @@ import shapely
 from pipeline.commands.pair_lists import SIDES, from_folders, images_in
 from pipeline.controls import control_reads
 from pipeline.dag import CODE
-from pipeline.inputs import Reads, digest_model, digest_with_sidecars
+from pipeline.inputs import Reads, digest_model, digest_with_sidecars, variant_reads
 from pipeline.predict_options import PredictOptions
 from r3net.artifacts.digests import FileDigests
 from r3net.artifacts.errors import R3NetError, listing
@@ -101,7 +101,8 @@ class Planner:
         self.options, self.digests = options, digests
         sources: dict[str, Path | None] = {"model": options.model, "weights": options.weights}
         model = Reads(options.settings, {"model": digest_model(options.model, digests)}, sources)
-        self.reads = model.plus(control_reads(options.controls, digests))
+        self.model = model.plus(variant_reads(options.variant_address))
+        self.reads = self.model.plus(control_reads(options.controls, digests))
         self.about: dict[str, Any] = {"warnings": []}
 
     def _list(self, folder: Path, rows: Iterable[Row]) -> Iterator[Shard]:
@@ -120,7 +121,7 @@ class Planner:
             raise R3NetError(f"{error}.") from None
         zones = {"ignore": list(controls.ignore), "only": list(controls.only)}
         self.reads.settings.update(ignore=[], only=[], min_area="")
-        self.reads = self.reads._replace(inputs={"model": self.reads.inputs["model"]})
+        self.reads = self.reads._replace(inputs=self.model.inputs)
         footprints = [footprint(grid, sheet) for sheet in after]
         self.about |= {"grid": grid.to_json(), "pixels": shapely.union_all(footprints).area, "zones": zones}
         if self.about["pixels"] < SAME_GROUND * shapely.area(footprints).sum():
@@ -165,7 +166,10 @@ class Planner:
         shards, options = self._shards(), self.options
         recipe = Recipe("predict", self.reads.settings, self.reads.inputs, CODE["predict"])
         sources = {name: str(path) for name, path in self.reads.sources.items() if path}
-        self.about |= {"recipe": asdict(recipe), "stamps": {path: stamp(Path(path)) for path in sources.values()}}
+        self.about |= {
+            "recipe": asdict(recipe),
+            "stamps": {path: stamp(Path(path)) for name, path in sources.items() if name != "variant"},
+        }
         inputs = {"shards": write_plan(plan, recipe, self.about, shards)}
         job = Job(recipe, str(options.workdir), sources | {"plan": str(plan)}, options.runtime)
         return job, replace(job, recipe=Recipe("join", {"min_area": options.controls.min_area}, inputs, CODE["join"]))

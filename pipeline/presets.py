@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from r3net.tasks.ingest.settings import DEMOS
+from r3net.tasks.ingest.settings import DEMOS, PUBLIC
 
 PAPER_BY_DATASET: dict[str, dict[str, Any]] = {
     "clevr_change": {"steps": 10_000, "batch_size": 128, "max_words": 22},
@@ -60,14 +60,8 @@ SMOKE = SMALL | {
 }
 
 
-def default_preset(dataset: str, given: dict[str, Any]) -> str:
-    """A command that names one of `small`'s variants, or a weights file for its backbone, still means `small`."""
-    means_small = given.get("variant", "r3net_photo") != "r3net_photo" or (
-        "weights" in given and "backbone" not in given
-    )
-    if dataset == "custom" and not means_small:
-        return "photo"
-    return "small" if dataset in (*DEMOS, "custom") else "paper"
+def default_preset(dataset: str) -> str:
+    return "paper" if dataset in PUBLIC else "small" if dataset in DEMOS else "photo"
 
 
 def preset_values(preset: str, dataset: str, variant: str | None) -> dict[str, Any]:

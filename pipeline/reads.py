@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from pipeline.controls import control_reads
 from pipeline.inputs import Absent, Inputs, Reads, digest_model
-from r3net.artifacts import bundle, history, predictions, vocabulary
+from r3net.artifacts import bundle, history, vocabulary
 from r3net.artifacts.cache import Cache, Entry
 from r3net.artifacts.code import package_folders
 from r3net.artifacts.digests import digest_value
@@ -59,21 +59,23 @@ class StageReads:
         if first:
             inputs["first model"] = self.outside.files([first / name for name in bundle.FILES])
         options, dataset = self.options, self.outside.dataset
-        settings = asdict(options.model) | asdict(options.train) | asdict(options.regions)
+        settings = options.model_settings | asdict(options.train) | asdict(options.regions)
         if dataset and needs_no_words(dataset.split("train")):
-            settings = without_captions(options.model, options.train, options.regions, options.run.typed)
-        return Reads(settings, inputs, {"first model": first, "data": self.options.data_dir})
+            settings = without_captions(options.model_settings, options.train, options.regions, options.run.typed)
+        return Reads(settings, inputs, {"first model": first, "data": self.options.data_dir}).plus(self.outside.variant)
 
     def reinforce(self) -> Reads:
         inputs = self._training_data() | {"model": self._output("train", *bundle.FILES)}
         return Reads(
             asdict(self.options.train) | asdict(self.options.reinforce), inputs, {"data": self.options.data_dir}
-        )
+        ).plus(self.outside.variant)
 
     def calibrate(self) -> Reads:
         inputs = self._training_data() | {"model": self._output(self.last_training, *bundle.FILES)}
         trained = self.cache.path(self.steps[self.last_training].job.recipe)
-        return Reads(asdict(self.options.calibrate), inputs, {"model": trained, "data": self.options.data_dir})
+        return Reads(asdict(self.options.calibrate), inputs, {"model": trained, "data": self.options.data_dir}).plus(
+            self.outside.variant
+        )
 
     def decode(self) -> Reads:
         folder, digest = self._model()
@@ -82,7 +84,11 @@ class StageReads:
         settings = {"look_for": run.look_for} if self.options.is_general else asdict(self.options.decode)
         settings |= {"tile": self.options.data.tile, "bands": self.options.data.bands}
         sources = {"model": folder, "data": self.options.data_dir, "weights": self.outside.weights}
-        return Reads(settings, inputs, sources).plus(control_reads(self.options.controls, self.outside.digests))
+        if "calibrate" in self.steps:  # then validation pairs are decoded too
+            inputs |= self.outside.data("val images", "val captioned") | self._features_of("val", "test")
+            inputs["validation"] = self._output("calibrate", history.FILE)
+        controls = control_reads(self.options.controls, self.outside.digests)
+        return Reads(settings, inputs, sources).plus(controls).plus(self.outside.variant)
 
     def score(self) -> Reads:
         asked = self.options.score.metrics
@@ -90,7 +96,7 @@ class StageReads:
         inputs = self.outside.data("test ids", "test captions", "test types", "train captions", "val captions")
         if self.outside.dataset and any(pair.has_regions for pair in self.outside.dataset.split("test")):
             inputs |= self.outside.data("test regions", "test images", "val regions", "val images")
-        inputs["predictions"] = self._output("decode", *predictions.FILES)
+        inputs["predictions"] = self._output("decode")
         inputs["scorers"] = {metric: self.outside.files(scorer_files(metric)) for metric in metrics}
         inputs["unavailable"] = unavailable(asked)
         false_alarms = None if self.options.data.needs_before else self.options.controls.false_alarms

@@ -144,6 +144,7 @@ class Captioner:
         *,
         device: str = "auto",
         weights: str | Path | None = None,
+        variant: str | None = None,
         beam_size: int | None = None,
         tile: int | None = None,
         bands: Sequence[int] | str | None = None,
@@ -172,11 +173,16 @@ class Captioner:
         }
         if false_alarms is not None and not settings.get("normal") and not (folder and kind_of(folder) == "normal"):
             raise R3NetError("--false-alarms is for --normal. Add that, or leave it out.")
-        return cls.from_settings(folder, settings, weights, device)
+        return cls.from_settings(folder, settings, weights, device, variant)
 
     @classmethod
     def from_settings(
-        cls, folder: Path | None, settings: dict[str, Any], weights: str | Path | None = None, device: str = "auto"
+        cls,
+        folder: Path | None,
+        settings: dict[str, Any],
+        weights: str | Path | None = None,
+        device: str = "auto",
+        variant: str | None = None,
     ) -> "Captioner":
         """As `load`, from all the settings by name, as a stage has them."""
         with _checked():
@@ -184,7 +190,7 @@ class Captioner:
             scenes = restore(SceneSettings, settings)
             for zone in (*controls.ignore, *controls.only):
                 parse_zone(zone)
-            predict = load_predictor(folder, settings | asdict(controls), weights, Runtime(device).device)
+            predict = load_predictor(folder, settings | asdict(controls), weights, Runtime(device).device, variant)
         if scenes.tile and not predict.needs_before:
             raise R3NetError("--normal compares whole images. Leave --tile out.")
         return cls(predict, scenes, controls)

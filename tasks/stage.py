@@ -17,10 +17,16 @@ from r3net.artifacts.errors import R3NetError
 from r3net.artifacts.leases import Lease
 from r3net.artifacts.recipe import Recipe
 from r3net.runtime.job import Job
+from r3net.runtime.settings import Runtime
 
 # If the loader reads an image differently, so do its features, and those are in the keys of the stages that learn.
 LEARNING = ("train", "reinforce", "calibrate")
 LOADER = ("r3net.io.images", "r3net.io.stretch", "r3net.io.sources")
+
+
+def gpu_resource(runtime: Runtime) -> dict[str, int]:
+    is_counted = luigi.configuration.get_config().has_option("resources", "gpu")
+    return {"gpu": 1} if runtime.device != "cpu" and is_counted else {}
 
 
 class Stage(luigi.Task):
@@ -59,8 +65,7 @@ class Stage(luigi.Task):
 
     @property
     def resources(self) -> dict[str, int]:  # type: ignore[override]
-        on_gpu = self.uses_device and self.job.runtime.device != "cpu"
-        return {"gpu": 1} if on_gpu and luigi.configuration.get_config().has_option("resources", "gpu") else {}
+        return gpu_resource(self.job.runtime) if self.uses_device else {}
 
     def complete(self) -> bool:
         return Cache(self.job.workdir).find(self.job.recipe) is not None

@@ -17,7 +17,7 @@ import pytest
 import rasterio
 from PIL import Image
 
-import pipeline.ablation  # noqa: F401 (registers the goals)
+import pipeline.experiment.goals  # noqa: F401 (registers the goals)
 from r3net.artifacts.errors import describe
 from r3net.tasks.report.repeat import MARKER
 

@@ -13,6 +13,8 @@ from r3net import R3NetError
 from r3net.artifacts.code import LINKS, PLUMBING, CodeEntry, Reach, code_digests
 from r3net.artifacts.digests import digest_value
 from r3net.artifacts.syntax import parse_module
+from r3net.registry.names import PAPER_VARIANTS, VARIANTS
+from r3net.registry.variants import Variant
 from r3net.tasks.features.build import ShardWriter
 from r3net.tasks.stage import Stage
 from tests.support import Project, copy_sources, edit_text, scattered
@@ -56,7 +58,13 @@ def code(tmp_path, monkeypatch):
 
 
 def keys_changed():
-    return {name for name, task in STAGES.items() if code_digests(task.code_entry()) != CODE[name]}
+    """Of a run of the paper's model."""
+    changed = {name for name, task in STAGES.items() if code_digests(task.code_entry()) != CODE[name]}
+    return changed | ({"train", "reinforce", "calibrate", "decode"} if "r3net_ssp" in variants_changed() else set())
+
+
+def variants_changed():
+    return {name for name in VARIANTS if Variant(name).code() != CODE[name][LINKS]}
 
 
 def sources(folder):
@@ -73,7 +81,7 @@ def test_a_digest_is_the_same_under_every_python():
 def test_no_digest_can_come_out_empty(code):
     assert all({"build", LINKS} <= names.keys() for names in map(CODE.get, STAGES))
     assert {"Trainer", "read_pairs"} <= CODE["train"].keys()
-    shutil.rmtree(code / "model/paper")
+    shutil.rmtree(code / "r3net/training")
     for point in ("tasks.train.build.build", "r3net.tasks.nowhere.build", "r3net.tasks.train.build.build"):
         with pytest.raises(R3NetError, match="can't be cached"):
             code_digests(CodeEntry([point]))
@@ -121,7 +129,8 @@ def edit_definition(path, name):
         ("tasks/calibrate/thresholds.py", None, {"calibrate"}),
         ("model/decoding/beam.py", None, {"decode"}),
         ("model/paper/localizer.py", "forward", {"train", "reinforce", "calibrate", "decode"}),
-        ("model/paper/loss.py", None, {"train", "reinforce"}),
+        ("r3net/training/sampler.py", None, {"train", "reinforce"}),
+        ("r3net/registry/names.py", None, set()),
         ("tasks/reinforce/objective.py", None, {"reinforce"}),
         ("tasks/score/cider.py", None, {"score"}),
         ("tasks/report/gallery.py", None, {"report"}),
@@ -136,11 +145,31 @@ def test_an_edit_is_in_the_keys_of_the_stages_that_it_can_change(code, file, fun
     assert keys_changed() - ({"calibrate", "predict"} - stages) == stages
 
 
+@pytest.mark.parametrize(
+    ("file", "function", "variants"),
+    [
+        ("model/additions/photo.py", None, {"r3net_photo"}),
+        ("model/additions/alignment.py", "motion", {"r3net_plus"}),
+        ("model/paper/localizer.py", None, {*PAPER_VARIANTS, "r3net_plus"}),
+    ],
+)
+def test_a_variants_code_is_in_no_other_variants_key(code, file, function, variants):
+    edit_definition(code / file, function)
+    assert variants_changed() == variants
+    assert all(code_digests(task.code_entry()) == CODE[name] for name, task in STAGES.items())
+
+
+def test_the_batching_of_pairs_is_in_the_key_of_training(code):
+    edit_definition(code / "r3net/runtime/prefetch.py", "batched")
+    assert {"features", "train"} <= keys_changed()
+
+
 def test_no_code_that_comes_after_training_retrains(code):
-    later = ["model/decoding", *(f"tasks/{stage}" for stage in ("calibrate", "decode", "score", "report", "predict"))]
+    later = [*(f"tasks/{stage}" for stage in ("calibrate", "decode", "score", "report", "predict"))]
     later += [f"r3net/{name}" for name in ("outputs", "tiling", "timeline", "export", "predictors/general")]
     files = [code / "r3net" / name for name in ("caption.py", "captioner.py", "text/compose.py")]
     files += [*code.glob("r3net/predictors/*.py"), *code.glob("r3net/predictors/trained/calibration.py")]
+    files += [code / f"model/decoding/{name}.py" for name in ("beam", "consensus", "phrases")]
     for path in files + [path for folder in later for path in sources(code / folder)]:
         edit_definition(path, None)
     assert keys_changed() - {"ingest"} == STAGES.keys() - LEARNING - {"ingest"}
@@ -153,7 +182,7 @@ def test_code_edited_during_a_run_is_not_cached_under_the_old_key(project, code)
 
 SMALL = {
     "entry": """
-from r3net import one
+from r3net import one, unnamed
 from r3net.two import Thing, read
 
 def build(shadowed):
@@ -171,6 +200,7 @@ FILE = 'second'
 def read(): return FILE
 def late(): return 'late'
 class Thing:
+    size: int = 1
     def called(self): return getattr(self, 'by_name')(), Worker
     def by_name(self): return 'by name'
     def idle(self): return 'idle'
@@ -195,11 +225,16 @@ class Worker(threading.Thread):
         ("two", "'by name'", "0", True),
         ("two", "'callback'", "0", True),
         ("two", "import threading", "import threading\nthreading.stack_size(0)", True),
+        ("two", "size: int", "size: float", False),
+        ("two", "size: int", "size: ClassVar[int]", True),
+        ("__init__", "", "import torch\ntorch.set_default_dtype(torch.double)", True),
+        ("unnamed", "", "import torch\ntorch.set_default_dtype(torch.double)", True),
+        ("unnamed", "", "def spare(): return 0", False),
     ],
 )
 def test_a_name_counts_by_what_it_stands_for(tmp_path, monkeypatch, module, old, new, counts):
     (folder := use_sources(tmp_path, monkeypatch) / "r3net").mkdir()
-    for name, text in (SMALL | {"__init__": ""}).items():
+    for name, text in (SMALL | {"__init__": "", "unnamed": ""}).items():
         (folder / f"{name}.py").write_text(text)
     before = code_digests(entry := CodeEntry(["r3net.entry.build"]))
     edit_text(folder / f"{module}.py", old, new)
@@ -234,12 +269,13 @@ def test_every_function_that_a_stage_runs_is_in_its_key(tmp_path, monkeypatch):
     missed = {}
     for stage, functions in called.items():
         entry = STAGES[stage].code_entry()
-        reached = {(module, name) for module, name, _ in Reach(entry).reached}
+        entries = [entry, Variant("r3net_ssp").source.code_entry()]
+        reached = {(module, name) for one in entries for module, name, _ in Reach(one).reached}
         whole = Reach(CodeEntry(entry.without))
         excused = {(module, name) for module, name, _ in whole.reached}
         for module, name in functions:
             name = name.partition(".<")[0]
-            is_task = module.endswith((".task", ".stage")) or module in PLUMBING
+            is_task = module.endswith((".task", ".stage")) or module in (*PLUMBING, "r3net.artifacts.syntax")
             is_made = name[0] == "<" or name == "__create_fn__"  # by Python or by `dataclass`, from what is in the key
             if not is_task and not is_made and (module, name) not in reached | excused:
                 missed.setdefault(stage, set()).add(f"{module}.{name}")

@@ -74,7 +74,7 @@ def test_directions_from_few_pairs_are_about_as_steady_on_new_ones():
 
 def test_each_attention_map_lies_over_its_own_image():
     images = [blobs(side, looks) for *sides, looks in (scene(seed, 1, 0, 0.3) for seed in range(30)) for side in sides]
-    network = R3NetPlus(ModelSettings("r3net_plus", width=16), SHAPE).eval()
+    network = R3NetPlus(ModelSettings(width=16), SHAPE).eval()
     network.compare.calibrate(torch.stack(images), torch.arange(0, 60, 2), torch.arange(1, 60, 2))
     old, new, looks = scene(0, 1, 0, 2.0)
     old[0], new[0] = torch.tensor([3.0, 9.0]), torch.tensor([5.0, 11.0])

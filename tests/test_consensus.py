@@ -9,7 +9,7 @@ from r3net.artifacts.pairs import Pair
 from r3net.artifacts.vocabulary import SPECIAL_WORDS, Vocab
 from r3net.model.decoding.consensus import ConsensusSearch
 from r3net.model.decoding.phrases import Phrases
-from r3net.model.paper.writing import words_of
+from r3net.model.settings import END
 from r3net.predictors.trained.parts import load_part
 from r3net.tasks.calibrate.fit import _fit_phrases
 from r3net.text.cider import Cider
@@ -28,10 +28,11 @@ def test_the_search_finds_the_caption_with_the_highest_cider_even_if_nobody_wrot
     bundle = Bundle({"channels": 1}, {}, 4, Vocab(WORDS, []), b"")
     bundle.parts["phrases"] = _fit_phrases(bundle, [(pairs, summaries)] * 2)
     network, images = tiny(words=len(WORDS))
-    change, phrases = network(images), load_part(bundle, "phrases", Phrases)
+    change, phrases = network.encode_images(images), load_part(bundle, "phrases", Phrases)
 
     def search(banned):
-        return words_of(ConsensusSearch(phrases, 5, 300, banned)(writer_of(network, change)[:3], summaries[:3]).tokens)
+        written = ConsensusSearch(phrases, 5, 300, banned)(writer_of(network, change)[:3], summaries[:3])
+        return [row[row > END].tolist() for row in written.tokens]
 
     groups = [[tuple(caption.split()) for caption in group] for group in REFERENCES]
     cider, every = Cider(groups * 100), [words for n in range(1, 5) for words in product("abcd", repeat=n)]

@@ -1,8 +1,9 @@
 import pytest
 import torch
 
-from pipeline import Captioner
+from r3net import Captioner
 from r3net.model.paper.decoder import lstm_update
+from tests.plugins import CROSS
 from tests.support import Project, read, scattered
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
@@ -67,3 +68,15 @@ def test_the_fused_lstm_equals_the_written_one():
         (hidden + new_cell.square()).sum().backward()
         results.append([tensor.cpu() for tensor in (hidden, new_cell, gates.grad, cell.grad)])
     torch.testing.assert_close(*results)
+
+
+@pytest.mark.parametrize("waits", [False, True])
+def test_a_plugin_is_replayed_unless_it_waits_for_the_gpu(learnt, tmp_path, capsys, waits):
+    (file := tmp_path / "cross.py").write_text(
+        CROSS.replace("tokens.shape[1]", "tokens.shape[1] + 0 * int(tokens.max())") if waits else CROSS
+    )
+    project = on_gpu(learnt, tmp_path, variant=f"{file}:Cross", steps=20)
+    del project.flags["feature_dropout"]
+    project.run()
+    assert read(project.entry("train") / "manifest.json")["notes"]["cuda_graphs"] != waits
+    assert ("trains without one" in capsys.readouterr().err) == waits

@@ -1,6 +1,6 @@
 from functools import partial
 from itertools import product
-from typing import get_args
+from operator import itemgetter
 
 import pytest
 import torch
@@ -8,6 +8,7 @@ from safetensors.torch import load_file
 from torch.nn.utils.rnn import pack_padded_sequence
 
 from benchmarks.plain_model import PlainModel
+from r3net import R3NetError
 from r3net.model.decoding.beam import beam_search
 from r3net.model.decoding.greedy import greedy
 from r3net.model.decoding.state import DecoderState
@@ -15,12 +16,12 @@ from r3net.model.dropout import Dropout
 from r3net.model.graphs import Step
 from r3net.model.interface import ImagePairs, Targets
 from r3net.model.paper.encoder import RelationEmbedding
-from r3net.model.paper.loss import loss_shares, loss_terms
 from r3net.model.paper.network import R3Net
-from r3net.model.paper.writing import most_probable, write
-from r3net.model.settings import END, PAD, START, DataShape, ModelSettings, Variant
-from r3net.model.variants import NETWORKS, build_network
+from r3net.model.settings import END, PAD, START, DataShape, ModelSettings
 from r3net.predictors.trained.networks import call
+from r3net.registry.variants import Variant
+from r3net.training.inference import decoder_state
+from r3net.training.sampler import loss_shares
 from tests.support import ROOT, shared
 
 SIZES = {"width": 16, "localizer_width": 64, "lstm_size": 28, "visual_size": 20, "word_size": 12}
@@ -28,27 +29,31 @@ SIZES = {"width": 16, "localizer_width": 64, "lstm_size": 28, "visual_size": 20,
 
 def tiny(variant="r3net_ssp", words=9, seed=0):
     torch.manual_seed(seed)
-    network = build_network(ModelSettings(variant, **SIZES), DataShape(6, 2, 3, words, 5)).eval()
+    network = Variant(variant).build(SIZES, DataShape(6, 2, 3, words, 5)).eval()
     return network, ImagePairs(torch.randn(6, 6, 6), torch.tensor([0, 0, 3, 3]), torch.tensor([1, 2, 4, 5]))
 
 
 def targets(halves=True):
     tokens = torch.tensor([[2, 4, 5, 3, 0], [2, 6, 3, 0, 0], [2, 4, 7, 8, 3], [2, 6, 3, 0, 0]])
-    lengths = (tokens != PAD).sum(1) - 1
-    shares = loss_shares(lengths, torch.tensor([False, True, False, True]), halves)
-    return Targets(tokens, lengths, (torch.rand(4, 5) > 0.5).float(), shares, torch.tensor([[1, 0.25], [0, 0.25]] * 2))
+    lengths, changed = (tokens != PAD).sum(1, keepdim=True) - 1, torch.tensor([1.0, 0, 1, 0])
+    shares = loss_shares(lengths, changed == 0, halves) | {"changed_share": torch.full((4,), 0.25)}
+    return Targets(tokens[:, None], lengths, skeleton=(torch.rand(4, 5) > 0.5).float(), changed=changed, **shares)
+
+
+def loss_terms(network, encoded, wanted):
+    return torch.stack(list(network.loss_terms(encoded, wanted).values()))
 
 
 def teacher_forced(network, change, tokens):
     packed = pack_padded_sequence(tokens, [tokens.shape[1]] * len(tokens), batch_first=True)
-    outputs = network.decode(change.views, change.skeleton_feature, packed)
+    outputs = network.decode(change.memory, *change.extras, packed)
+    outputs = outputs[0].log_softmax(-1), outputs[1]
     return [output.unflatten(0, (-1, len(tokens))).transpose(0, 1) for output in outputs]
 
 
 def writer_of(network, change):
-    gates = network.decode.fixed_gates(change.views, change.skeleton_feature)
-    step = partial(call, Step(network.decode), torch.device("cpu"))
-    return DecoderState.start(step, *(tensor.detach().numpy() for tensor in (change.views, *gates)))
+    step = partial(call, Step(network), torch.device("cpu"))
+    return DecoderState(step, [tensor.detach().numpy() for tensor in network.decoding_state(change)])
 
 
 def searched(search, network, change, *sizes):
@@ -59,13 +64,13 @@ def outputs_for(vectors):
     network = R3Net(ModelSettings(**SIZES), DataShape(24, 4, 5, 30, 50)).eval()
     network.load_state_dict({k.removeprefix("weights."): v for k, v in vectors.items() if k.startswith("weights.")})
     cells = torch.cat([vectors["input.before"], vectors["input.after"]]).flatten(2).mT
-    change = network(ImagePairs(cells, torch.arange(3), torch.arange(3, 6)))
+    change = network.encode_images(ImagePairs(cells, torch.arange(3), torch.arange(3, 6)))
     log_probs, beta = teacher_forced(network, change, vectors["input.tokens"])
     return {
-        **dict(zip(["l_before", "l_diff", "l_after"], change.views.unbind(1), strict=True)),
+        **dict(zip(["l_before", "l_diff", "l_after"], change.memory.unbind(1), strict=True)),
         **dict(zip(["attention_before", "attention_after"], change.attention.view(3, 2, 4, 5).unbind(1), strict=True)),
-        "skeleton_probs": change.skeleton_logits.sigmoid(),
-        "skeleton_feature": change.skeleton_feature,
+        "skeleton_probs": change.skeleton.sigmoid(),
+        "skeleton_feature": change.extras[0],
         "log_probs": log_probs,
         "beta": beta,
         "greedy": searched(greedy, network, change, 8)[0],
@@ -83,9 +88,8 @@ def test_every_output_matches_the_vectors(maker):
 
 
 def test_an_unknown_variant_is_an_error():
-    with pytest.raises(ValueError, match="r3net_next is not a variant"):
+    with pytest.raises(R3NetError, match="--variant can't be r3net_next"):
         tiny("r3net_next")
-    assert NETWORKS.keys() == set(get_args(Variant))
 
 
 @pytest.mark.parametrize(
@@ -102,18 +106,20 @@ def test_an_unknown_variant_is_an_error():
 def test_each_variant_has_its_parts_and_all_get_a_gradient(variant, parts):
     network, pairs = tiny(variant)
     assert {name.split(".")[0] for name in network.state_dict()} == parts | {"project", "localize", "decode"}
-    loss_terms(network.train(), network(pairs), targets()).sum().backward()
+    loss_terms(network.train(), network.encode_images(pairs), targets()).sum().backward()
     assert [name for name, weight in network.named_parameters() if weight.grad is None or not weight.grad.any()] == []
 
 
 @pytest.mark.parametrize("halves", [True, False])
 def test_loss_terms_are_the_stated_means(halves):
     network, pairs = tiny()
-    change, wanted = network(pairs), targets(halves)
-    log_probs, _ = teacher_forced(network, change, wanted.tokens[:, :-1])
+    change, wanted = network.encode_images(pairs), targets(halves)
+    log_probs, _ = teacher_forced(network, change, wanted.tokens[:, 0, :-1])
     groups = [[0, 2], [1, 3]] if halves else [[0, 1, 2, 3]]
-    caption = sum(torch.nn.functional.nll_loss(log_probs[g].mT, wanted.tokens[g, 1:], ignore_index=PAD) for g in groups)
-    skeleton = torch.nn.functional.binary_cross_entropy(change.skeleton_logits.sigmoid(), wanted.skeleton) * 5
+    caption = sum(
+        torch.nn.functional.nll_loss(log_probs[g].mT, wanted.tokens[g, 0, 1:], ignore_index=PAD) for g in groups
+    )
+    skeleton = torch.nn.functional.binary_cross_entropy(change.skeleton.sigmoid(), wanted.skeleton) * 5
     attention = change.attention[[0, 2]].sum() / 2 / 2
     expected = torch.stack([caption / len(groups), skeleton, attention])
     torch.testing.assert_close(loss_terms(network, change, wanted), expected)
@@ -124,15 +130,18 @@ def test_gradients_and_captions_equal_the_plain_models():
     network, pairs = tiny()
     wanted, plain = targets(), PlainModel(network)
     images = pairs.cells.mT.unflatten(2, (2, 3))
-    halves = ([rows[half::2] for half in (0, 1)] for rows in (images[pairs.after], wanted.tokens, wanted.skeleton))
+    halves = (
+        [rows[half::2] for half in (0, 1)] for rows in (images[pairs.after], wanted.tokens[:, 0], wanted.skeleton)
+    )
     losses = [
         plain.loss(images[[0, 3]], *halves),
-        loss_terms(network, network(pairs), wanted) @ torch.tensor([1, 0.1, 0.0025]),
+        loss_terms(network, network.encode_images(pairs), wanted) @ torch.tensor([1, 0.1, 0.0025]),
     ]
     torch.testing.assert_close(*(torch.autograd.grad(loss, list(network.parameters())) for loss in losses))
     theirs = plain.greedy(images[pairs.before], images[pairs.after], 6)
-    assert torch.equal(searched(greedy, network, network(pairs), 6)[0], theirs)
-    assert torch.equal(write(network.decode, network(pairs), 6, most_probable).tokens, theirs)
+    assert torch.equal(searched(greedy, network, network.encode_images(pairs), 6)[0], theirs)
+    with torch.no_grad():
+        assert greedy(decoder_state(network, network.encode_images(pairs)), 6).tokens.tolist() == theirs.tolist()
 
 
 def test_attention_with_dropout_tends_to_the_fused_kernels():
@@ -156,7 +165,7 @@ def opinionated(seed):
         for weight in network.decode.parameters():
             weight.mul_(5)
         network.decode.out.bias[END] -= 1
-    return network, network(pairs)
+    return network, network.encode_images(pairs)
 
 
 @torch.no_grad()
@@ -187,7 +196,7 @@ def test_a_wide_beam_is_exhaustive_search():
         forced = teacher_forced(network, change, torch.cat([previous[:4, :1], found[:, :-1]], 1))[1]
         torch.testing.assert_close(beta, forced * (found != PAD)[..., None])
         for row in range(4):
-            repeated = type(change)(*(tensor[[row] * len(captions)] for tensor in change))
+            repeated = change.map(itemgetter([row] * len(captions)))
             log_probs = teacher_forced(network, repeated, previous)[0].gather(2, captions[..., None])[..., 0]
             assert torch.equal(found[row], captions[(log_probs * (captions != PAD)).sum(1).argmax()])
         beat_greedy += not torch.equal(found, searched(greedy, network, change, steps)[0])

@@ -118,3 +118,16 @@ def test_a_long_list_of_unusable_images_goes_to_a_file(project):
 def test_training_captions_with_no_words_are_explained(project):
     project.edit_rows(lambda rows: [row.update(caption="...") for row in rows.values()])
     assert "no training caption has a word" in project.error()
+
+
+def test_annotations_with_no_images_say_where_to_get_them(tmp_path):
+    project = Project(tmp_path, dataset="spot_the_diff")
+    (project.data / "annotations").mkdir(parents=True)
+    for number, split in enumerate(("train", "val", "test")):
+        (project.data / f"annotations/{split}.json").write_text(
+            json.dumps([{"img_id": number, "sentences": ["a car"]}])
+        )
+    said = project.error("Ingest")
+    assert "none of the 6 images" in said
+    assert "https://drive.google.com/" in said
+    assert len(said.splitlines()) == 3

@@ -1,13 +1,15 @@
 import random
 from itertools import count
 
+import numpy as np
 import pytest
 import torch
 
-from r3net.model.paper.writing import at_random, write
+from r3net.model.decoding.greedy import greedy
 from r3net.model.settings import END
 from r3net.tasks.score.cider import cider_by_pair
 from r3net.text.cider import Cider
+from r3net.training.inference import decoder_state
 from r3net.training.trainer import Trainer
 from tests.support import read
 from tests.test_model import opinionated, teacher_forced
@@ -31,8 +33,8 @@ def test_the_reward_is_pycocoevalcaps_cider(seed):
 @torch.no_grad()
 def test_samples_follow_the_models_probabilities():
     network, change = opinionated(1)
-    many = type(change)(*(tensor[[0] * 5000] for tensor in change))
-    shares = torch.bincount(write(network.decode, many, 1, at_random).tokens[:, 0], minlength=7) / 5000
+    many = decoder_state(network, change)[np.zeros(5000, int)]
+    shares = np.bincount(greedy(many, 1, np.random.default_rng(0)).tokens[:, 0], minlength=7) / 5000
     expected = teacher_forced(network, change, torch.full((4, 1), 2))[0][0, 0, END:].softmax(0)
     assert shares.tolist() == pytest.approx([0] * END + expected.tolist(), abs=0.025)
 
@@ -80,3 +82,7 @@ def test_both_stages_carry_on_from_a_checkpoint_to_the_same_model(project, tmp_p
     assert next(calls) == 11
     assert project.results() == whole.results()
     assert read(project.entry("reinforce") / "history.json") == read(whole.entry("reinforce") / "history.json")
+
+
+def test_a_self_pair_is_rewarded_by_the_captions_that_it_borrows(project):
+    assert "reinforce" in project.run(self_pairs=0.9, captions_per_pair=2, cider_steps=2)

@@ -14,8 +14,8 @@ from r3net.model.additions.region_loss import CHANGED, UNLABELLED, RegionTargets
 from r3net.model.additions.region_net import Marks, RegionNet
 from r3net.model.additions.region_shape import RegionShape
 from r3net.model.paper.decoder import lstm_update
-from r3net.model.settings import DataShape, ModelSettings
-from r3net.model.variants import build_network
+from r3net.model.settings import DataShape
+from r3net.registry.variants import Variant
 from r3net.tasks.train.crop_store import CropPlan, CropStore
 from r3net.tasks.train.crops import CropSampler
 from r3net.tasks.train.region_batches import RegionObjective
@@ -33,14 +33,14 @@ CPU = torch.device("cpu")
 
 @pytest.mark.parametrize("variant", ["r3net_ssp", "r3net_plus", "r3net_photo"])
 def test_a_caption_step_never_waits_for_the_device(variant):
-    objective, part = caption_step(ModelSettings(variant), pairs=2, words=2)
+    objective, part = caption_step(variant, pairs=2, words=2)
     assert operations(objective, part)
     assert all(weight.grad is not None for weight in objective.parameters())
 
 
 def test_the_fused_lstm_saves_operations():
-    fused = operations(*caption_step(ModelSettings(), pairs=2, words=4))
-    assert fused < 0.8 * operations(*caption_step(ModelSettings(), pairs=2, words=4), lstm_update)
+    fused = operations(*caption_step("r3net_ssp", pairs=2, words=4))
+    assert fused < 0.8 * operations(*caption_step("r3net_ssp", pairs=2, words=4), lstm_update)
 
 
 @pytest.mark.parametrize("has_boxes", [True, False])
@@ -59,14 +59,14 @@ def test_a_region_step_cuts_its_crops_on_the_device_and_never_waits(photo, tmp_p
 
 @pytest.mark.parametrize("variant", ["r3net_ssp", "r3net_photo"])
 def test_padding_a_batch_for_replay_leaves_its_loss_as_it_is(finished, variant):
-    words, settings = finished.entry("vocabulary"), TrainSettings(batch_size=5)
+    words, settings = finished.entry("vocabulary"), TrainSettings(batch_size=5, captions_per_pair=2)
     vocabulary, source = read_vocabulary(words), FeatureSource(FeatureStore(finished.entry("features")), CPU)
     sampler = Sampler(read_pairs(finished.entry("ingest")), vocabulary, read_labels(words), settings)
     shape = DataShape(*source.store.shape, len(vocabulary.words), len(vocabulary.skeleton))
-    network = build_network(ModelSettings(variant, width=32, lstm_size=32), shape).eval()
+    network = Variant(variant).build({"width": 32, "lstm_size": 32}, shape).eval()
     plain, padded = (CaptionBatches(sampler, source, network, Replica(CPU), pads).at(0).parts[0] for pads in (0, 1))
-    assert (len(plain.digests), len(padded.digests), len(padded.images[0].cells)) == (5, 8, 16)
-    objective = CaptionObjective(network, settings)
+    assert (len(plain.rows), len(padded.rows), len(padded.images[0].cells)) == (5, 8, 16)
+    objective = CaptionObjective(network)
     torch.testing.assert_close(objective(padded), objective(plain))
 
 
@@ -85,7 +85,7 @@ def test_unlabelled_pixels_count_in_no_loss(has_boxes):
 
 
 def test_without_captions_a_flag_acts_on_the_regions_or_is_refused():
-    model, regions, train = ModelSettings(), RegionSettings(), TrainSettings(steps=7, batch_size=3, learning_rate=0.1)
+    model, regions, train = {}, RegionSettings(), TrainSettings(steps=7, batch_size=3, learning_rate=0.1)
     taken = without_captions(model, train, regions, ("steps", "batch_size", "learning_rate"))
     assert [taken[f"region_{name}"] for name in ("steps", "batch_size", "learning_rate")] == [7, 3, 0.1]
     assert without_captions(model, train, regions, ()) == without_captions(model, TrainSettings(), regions, ())

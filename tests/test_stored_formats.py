@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import zarr
 
-from pipeline import Captioner
+from r3net import Captioner
 from r3net.artifacts.bundle import read_bundle
 from r3net.artifacts.cache import Cache, Entry
 from r3net.artifacts.checkpoint import read_checkpoint

@@ -8,8 +8,8 @@ from r3net.artifacts.bundle import read_bundle
 from r3net.artifacts.pairs import Dataset, Pair, read_pairs
 from r3net.artifacts.vocabulary import Vocab, read_labels, read_vocabulary
 from r3net.model.settings import DataShape
-from r3net.model.variants import build_network
 from r3net.predictors.trained.networks import load_network
+from r3net.registry.variants import Variant
 from r3net.tasks.train.transfer import carry_over
 from r3net.training.sampler import Sampler
 from r3net.training.settings import TrainSettings
@@ -36,25 +36,26 @@ def test_the_paper_preset_is_the_papers_recipe():
     assert train.validation_steps == set(range(1000, 10_001, 1000))
     spot = resolve({"dataset": "spot_the_diff"})
     assert (spot.train.steps, spot.train.batch_size, spot.vocabulary.min_count) == (6000, 64, 2)
-    assert spot.model.variant == "r3net_ssp"
+    assert spot.variant.variant == "r3net_ssp"
 
 
 def test_the_small_preset_trains_r3net_plus_and_leaves_the_papers_variants_their_recipe():
     plus, ssp = resolve({"dataset": "demo"}), resolve({"dataset": "demo", "variant": "r3net_ssp"})
-    assert (plus.model.variant, plus.train.batch_size, ssp.train.batch_size) == ("r3net_plus", 8, 16)
+    assert (plus.variant.variant, plus.train.batch_size, ssp.train.batch_size) == ("r3net_plus", 8, 16)
     assert plus.features == ssp.features
 
 
-def test_custom_means_photographs_unless_the_command_meant_the_small_preset():
+def test_custom_means_photographs_whatever_the_variant():
     photo = resolve({"dataset": "custom"})
-    assert (photo.model.variant, photo.features.backbone, photo.decode.consensus) == (
+    assert (photo.variant.variant, photo.features.backbone, photo.decode.consensus) == (
         "r3net_photo",
         "dinov2_small",
         True,
     )
-    for flags in ({"preset": "small"}, {"variant": "r3net_ssp"}, {"weights": "resnet18.pth"}):
-        small = resolve({"dataset": "custom", **flags})
-        assert (small.features.backbone, small.features.layers, small.decode.consensus) == ("resnet18", 1, False)
+    for flags in ({"variant": "r3net_ssp"}, {"weights": "dinov2.safetensors"}):
+        assert resolve({"dataset": "custom", **flags}).features == photo.features
+    small = resolve({"dataset": "custom", "preset": "small"})
+    assert (small.features.backbone, small.features.layers, small.decode.consensus) == ("resnet18", 1, False)
 
 
 def test_one_reference_image_does_not_make_each_step_the_whole_dataset():
@@ -107,9 +108,9 @@ def test_bfloat16_trains_and_is_recorded(project):
 
 def test_fine_tuning_carries_words_over_by_name(learnt):
     trained = read_bundle(learnt.out() / "model")
-    old = load_network(trained, torch.device("cpu"))
+    old = load_network(trained, torch.device("cpu"), Variant("r3net_plus"))
     vocabulary = Vocab([*trained.vocabulary.words[:4], "zebra", "red"], ["zebra", "red"])
-    new = build_network(old.settings, DataShape(256, 4, 4, 6, 2))
+    new = type(old)(old.settings, DataShape(256, 4, 4, 6, 2))
     zebra = new.decode.words.weight[4].clone()
     carry_over(new, vocabulary, trained)
     assert torch.equal(new.decode.words.weight[4], zebra)

@@ -31,6 +31,7 @@ class Source:
     repository: str
     revision: str = "main"
     blueprint: Blueprint | None = None
+    elsewhere: str = ""  # where the same weights are published too
 
 
 def _resnet(name: str) -> Blueprint:
@@ -45,7 +46,11 @@ _DINOV2_SMALL = {
     "patch_size": 14,
 }
 NAMED = {
-    "resnet101": Source("timm/resnet101.tv_in1k", blueprint=_resnet("resnet101")),  # no revision of it has been seen
+    "resnet101": Source(  # no revision of it has been seen
+        "timm/resnet101.tv_in1k",
+        blueprint=_resnet("resnet101"),
+        elsewhere="https://download.pytorch.org/models/resnet101-63fe2227.pth",
+    ),
     "resnet50": Source("timm/resnet50.a1_in1k", "767268603ca0cb0bfe326fa87277f19c419566ef", _resnet("resnet50")),
     "resnet18": Source("timm/resnet18.a1_in1k", "491b427b45c94c7fb0e78b5474cc919aff584bbf", _resnet("resnet18")),
     "dinov2_small": Source(

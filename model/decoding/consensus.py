@@ -111,4 +111,4 @@ class ConsensusSearch:
     def __call__(self, state: DecoderState, summaries: np.ndarray) -> Written:
         """A row has no words if the decoder offers nothing but banned captions."""
         parts = (slice(start, start + TOGETHER) for start in range(0, len(state), TOGETHER))
-        return Written(*map(np.concatenate, zip(*(self._search(state[p], summaries[p]) for p in parts), strict=True)))
+        return Written.join(self._search(state[rows], summaries[rows]) for rows in parts)

@@ -45,9 +45,9 @@ def lstm_update(gates: Tensor, cell: Tensor) -> tuple[Tensor, Tensor]:
 
 
 class Decoder(nn.Module):
-    def __init__(self, settings: ModelSettings, shape: DataShape) -> None:
+    def __init__(self, settings: ModelSettings, shape: DataShape, has_skeleton: bool = True) -> None:
         super().__init__()
-        skeleton_size = settings.width * settings.has_skeleton
+        skeleton_size = settings.width * has_skeleton
         self.attention_inputs = [settings.visual_size, settings.lstm_size, skeleton_size]
         self.caption_inputs = [settings.word_size, settings.width, skeleton_size]
         self.visual = nn.Linear(3 * settings.width, settings.visual_size)
@@ -78,10 +78,10 @@ class Decoder(nn.Module):
         recurrent = ([from_caption, first.weight_hh], [from_view, second.weight_hh])
         return StepWeights(*(torch.cat(parts, 1).to(dtype) for parts in recurrent))  # cast once
 
-    def start(self, views: Tensor, skeleton: Tensor) -> tuple[State, StepWeights]:
+    def start(self, views: Tensor, skeleton: Tensor) -> State:
         gates = self.fixed_gates(views, skeleton)
         zero = torch.zeros(len(views), self.beta.in_features, device=views.device)  # the cells add up in float32
-        return State(views, *gates, zero, zero, zero, zero), self.step_weights(gates[0].dtype)
+        return State(views, *gates, zero, zero, zero, zero)
 
     def word_gates(self, words: Tensor) -> Tensor:
         return F.linear(self.drop(self.words(words).relu()), self.caption_lstm.weight_ih[:, : self.caption_inputs[0]])
@@ -98,12 +98,13 @@ class Decoder(nn.Module):
         gates = torch.addmm(state.caption_gates + word_gates, recurrent, weights.caption.T)
         return State(*state[:3], h_attention, c_attention, *lstm_update(gates, state.c_caption)), beta
 
-    def log_probs(self, h_caption: Tensor) -> Tensor:
-        return self.out(self.drop(h_caption)).float().log_softmax(-1)
+    def logits(self, h_caption: Tensor) -> Tensor:
+        return self.out(self.drop(h_caption)).float()
 
     def forward(self, views: Tensor, skeleton: Tensor, words: PackedSequence) -> tuple[Tensor, Tensor]:
-        """Teacher forcing, rows longest first. Log-probabilities and β after each word, packed as `words` is."""
-        state, weights = self.start(views, skeleton)
+        """Teacher forcing, rows longest first. Gives the logits and β after each word, packed as `words` is."""
+        state = self.start(views, skeleton)
+        weights = self.step_weights(state.attention_gates.dtype)
         hidden, betas = [], []
         for gates in self.word_gates(words.data).split(words.batch_sizes.tolist()):
             if len(gates) < len(state.views):
@@ -111,4 +112,4 @@ class Decoder(nn.Module):
             state, beta = self.step(state, weights, gates)
             hidden.append(state.h_caption)
             betas.append(beta)
-        return self.log_probs(torch.cat(hidden)), torch.cat(betas)
+        return self.logits(torch.cat(hidden)), torch.cat(betas)

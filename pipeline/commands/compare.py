@@ -1,15 +1,15 @@
 from argparse import Namespace
+from collections import defaultdict
 from pathlib import Path
 
-import numpy as np
-
+from pipeline.experiment.groups import RunGroup, best_on_validation
+from pipeline.experiment.table import Table
 from pipeline.options import workdir_from
-from pipeline.tables import aligned, number, score_table
+from pipeline.tables import aligned, printable
 from r3net.artifacts.digests import digest_value
 from r3net.artifacts.errors import R3NetError, suggestion
 from r3net.artifacts.runs import RUN, read_provenance, read_run, setting
-from r3net.artifacts.scores import HEADLINE, REGION_COLUMNS, read_pair_scores, read_scores, region_rows
-from r3net.tasks.score.statistics import bootstrap_interval
+from r3net.artifacts.scores import SCALE
 
 
 def _find(name: str, workdir: Path) -> Path:
@@ -23,6 +23,8 @@ def _find(name: str, workdir: Path) -> Path:
 def _recipe(folder: Path) -> dict[str, str]:
     """Its settings, and short digests of the data, weights and code behind it."""
     stages = read_provenance(folder)["stages"]
+    if "score" not in stages:
+        raise R3NetError(f"{folder} has no scores. Name runs of RunAll or Evaluate.")
     digests = {
         name: digest
         for name, digest in stages["ingest"]["inputs"].items()
@@ -31,55 +33,63 @@ def _recipe(folder: Path) -> dict[str, str]:
     digests |= {
         "backbone weights": stages["features"]["inputs"]["weights"] if "features" in stages else "–",
         "init_from": stages.get("train", {"inputs": {}})["inputs"].get("first model", "–"),
+        "variant code": stages["decode"]["inputs"].get("variant code", "–"),
+        "model": "–" if "train" in stages else stages["decode"]["inputs"]["model"],
     }
-    digests |= {f"{stage} code": digest_value(manifest["code"]) for stage, manifest in stages.items()}
-    return {name: setting(value) for name, value in read_run(folder)["settings"].items()} | {
-        n: d[:8] for n, d in digests.items()
-    }
+    digests |= {f"{stage} code": digest_value(one["code"]) for stage, one in stages.items() if stage != "report"}
+    settings = {name: setting(value) for name, value in read_run(folder)["settings"].items() if name != "metrics"}
+    return settings | {name: digest[:8] for name, digest in digests.items()}
 
 
-def _test_split(folder: Path) -> list[str]:
-    inputs = read_provenance(folder)["stages"]["score"]["inputs"]
-    return [inputs["test ids"], inputs["test captions"]]
+def _groups(runs: dict[str, Path]) -> list[tuple[RunGroup, dict[str, str]]]:
+    """Gives each model's runs, one for each seed, and its recipe."""
+    alike: dict[str, dict[str, str]] = defaultdict(dict)
+    recipes = {name: _recipe(folder) for name, folder in runs.items()}
+    for name, recipe in recipes.items():
+        alike[digest_value(recipe | {"seed": ""})].setdefault(recipe.get("seed", "–"), name)
+    groups = []
+    for by_seed in alike.values():
+        first, *others = by_seed.values()
+        group = RunGroup(first + f" and {len(others)} more" * bool(others), [runs[name] for name in by_seed.values()])
+        groups.append((group, recipes[first] | {"seed": ",".join(by_seed)}))
+    return groups
 
 
-def _verdict(first: Path, other: Path) -> str:
-    if _test_split(first) != _test_split(other):
+def _scores(groups: list[RunGroup]) -> str:
+    validation = ({f"validation {one.measure}": one.validation} if one.validation else {} for one in groups)
+    rows = [own | one.test for own, one in zip(validation, groups, strict=True)]
+    columns = sorted(dict.fromkeys(name for row in rows for name in row), key=lambda name: "validation" not in name)
+    cells = [([one.name], list(map(row.get, columns))) for one, row in zip(groups, rows, strict=True)]
+    table = aligned(Table("", [""], columns, cells).texts())
+    return f"{table}\nChoose by validation. The other scores are on the test split. {SCALE}"
+
+
+def _verdict(group: RunGroup, best: RunGroup) -> str:
+    if group.test_split != best.test_split:
         return "their test pairs or references differ, so the scores do not compare"
-    theirs, ours = read_pair_scores(first), read_pair_scores(other)
-    differences = np.array([ours[id]["CIDEr"] - theirs[id]["CIDEr"] for id in theirs if "CIDEr" in theirs[id]])
-    if not len(differences):
+    if not group.pair_ciders.size:
         return "their test pairs have no captions, so there is no CIDEr to test"
-    low, high = bootstrap_interval(differences)
-    outcome = "does not survive" if low <= 0 <= high else "survives"
-    interval = f"95% interval {low:+.1f} to {high:+.1f}"
-    return f"CIDEr {differences.mean():+.1f}, {interval}; the difference {outcome} a paired bootstrap"
+    if not (found := group.against(best)):
+        lead = group.pair_ciders.mean() - best.pair_ciders.mean()
+        return f"CIDEr {lead:+.1f}. With one seed of each, chance can't be ruled out: name runs of more seeds too"
+    interval = f"95% interval {found.mean - found.margin:+.1f} to {found.mean + found.margin:+.1f}"
+    outcome = "more than chance" if found.p < 0.05 else "within chance"
+    return f"CIDEr {found.mean:+.1f}, {interval}, p = {found.p:.3f}. Over seeds and test pairs, that is {outcome}"
 
 
 def run(arguments: Namespace) -> None:
     if len(arguments.runs) < 2:
         raise R3NetError("Name at least two runs.")
-    names, workdir = arguments.runs, workdir_from(arguments.workdir)
-    folders = [_find(name, workdir) for name in names]
-    recipes = list(map(_recipe, folders))
-    rows = [
-        [key, *(recipe.get(key, "–") for recipe in recipes)] for key in dict.fromkeys(k for r in recipes for k in r)
-    ]
-    differing = [row for row in rows if len(set(row[1:])) > 1]
-    print(
-        aligned([["", *names], *differing]) if differing else "Their settings, data and code are the same.", end="\n\n"
-    )
-    scores = dict(zip(names, map(read_scores, folders), strict=True))
-    if captioned := {name: one["all"] for name, one in scores.items() if one["all"]}:
-        print(score_table(captioned, HEADLINE), end="\n\n")
-    rows = [
-        [f"{name}: {kind}", *map(number, row.values())]
-        for name, one in scores.items()
-        for kind, row in region_rows(one)
-        if kind in ("pixels", "boxes")
-    ]
-    if rows:
-        print(aligned([["", *REGION_COLUMNS], *rows]), end="\n\n")
-    for name, folder in zip(names[1:], folders[1:], strict=True):
-        print(f"{name} against {names[0]}: {_verdict(folders[0], folder)}.")
-    print("The bootstrap resamples test pairs. It says nothing of how much seeds differ.")
+    workdir = workdir_from(arguments.workdir)
+    found = _groups({name: _find(name, workdir) for name in arguments.runs})
+    groups, recipes = [group for group, _ in found], [recipe for _, recipe in found]
+    keys = dict.fromkeys(key for recipe in recipes for key in recipe)
+    rows = [[key, *(recipe.get(key, "–") for recipe in recipes)] for key in keys]
+    if differing := [row for row in rows if len(set(row[1:])) > 1]:
+        print(aligned([["", *(group.name for group in groups)], *differing]))
+    else:
+        print("These runs are of one model: but for the seed, their settings, data and code are the same.")
+    print(f"\n{_scores(groups)}\n")
+    best = best_on_validation(groups)
+    for group in (group for group in groups if group is not best):
+        print(printable(f"{group.name} against {best.name}: {_verdict(group, best)}."))

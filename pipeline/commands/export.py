@@ -13,8 +13,8 @@ def _check_flags(arguments: Namespace) -> None:
     if arguments.model is not None:
         for name in (name for name in ("look_for", "normal") if getattr(arguments, name)):
             raise R3NetError(f"{dashed(name)} is for the general model. Leave it or --model out.")
-    elif arguments.weights:
-        raise R3NetError("--weights is for a trained model. Add --model, or leave it out.")
+    elif arguments.weights or arguments.variant:
+        raise R3NetError("--weights and --variant are for a trained model. Add --model, or leave them out.")
     if arguments.false_alarms is not None and not arguments.normal:
         raise R3NetError("--false-alarms is for --normal. Add that, or leave it out.")
     if arguments.normal is not None and not (arguments.normal and with_home(arguments.normal).is_dir()):
@@ -36,7 +36,7 @@ def run(arguments: Namespace) -> None:
         folder = find_model(arguments.model)
         from r3net.export.write import export_model
 
-        findings = export_model(folder, out, arguments.weights, arguments.int8, controls)
+        findings = export_model(folder, out, arguments.weights, arguments.int8, controls, arguments.variant)
     size = sum(file.stat().st_size for file in files_in(out)) / 1e6
     print(printable(f"Wrote {out} ({size:,.0f} MB). {findings}"))
     print(printable(f"To run it without torch, install {out / 'requirements.txt'} in a new virtual environment."))

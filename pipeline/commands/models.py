@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from r3net import Captioner
 
-LOADING = ("device", "weights", "beam_size", "tile", "bands", "look_for")
+LOADING = ("device", "weights", "variant", "beam_size", "tile", "bands", "look_for")
 
 
 def inspects(arguments: Namespace) -> bool:

@@ -1,5 +1,6 @@
 """Finds a backbone's files on the Hugging Face hub, or in its cache."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from r3net.artifacts.errors import R3NetError
@@ -26,10 +27,15 @@ def fetch(source: Source, name: str) -> Path:
     try:
         return _downloaded(source, name) or Path(hf_hub_download(source.repository, name, revision=source.revision))
     except Exception as error:  # the hub's client raises its own errors, its HTTP library's and the system's
-        local = ", name a local file with --weights" if name == WEIGHTS else ""
+        places = " or ".join(
+            filter(
+                None, [f"https://huggingface.co/{source.repository}/resolve/{source.revision}/{name}", source.elsewhere]
+            )
+        )
+        local = f" Or fetch {places} on another machine, and name that file with --weights." if name == WEIGHTS else ""
         raise R3NetError(
             f"{name} could not be downloaded from https://huggingface.co/{source.repository} ({type(error).__name__}). "
-            f"Check the network{local}, or choose another --backbone."
+            f"Check the network, or choose another --backbone.{local}"
         ) from error
 
 
@@ -39,7 +45,7 @@ def downloaded_weights(backbone: str) -> Path | None:
 
 def fetch_weights(backbone: str, revision: str | None = None) -> Path:
     source = source_of(backbone)
-    return fetch(Source(source.repository, revision or source.revision), WEIGHTS)
+    return fetch(replace(source, revision=revision or source.revision), WEIGHTS)
 
 
 def _from_timm(config: dict) -> Blueprint:

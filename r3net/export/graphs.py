@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from r3net.artifacts.errors import R3NetError
+from r3net.artifacts.errors import R3NetError, plugin_line
 from r3net.model.additions.region_shape import COARSE, LARGEST
 
 OPSET = 23  # the first with attention as one operator
@@ -45,17 +45,18 @@ def quiet() -> Iterator[None]:
         logging.disable(logging.NOTSET)
 
 
-def write_graph(name: str, module: nn.Module, example: Sequence[np.ndarray], file: Path) -> None:
-    """`example` is the arguments of one call, as the `Observer` makes it."""
-    given, shapes = [torch.tensor(array) for array in example], torch.export.ShapesCollection()
+def write_graph(name: str, module: nn.Module, calls: Sequence[Sequence[np.ndarray]], file: Path) -> None:
+    """`calls` has the arguments of each call, as the `Observer` makes it."""
+    given, shapes = [torch.tensor(array) for array in calls[-1]], torch.export.ShapesCollection()
     if name == "backbone":
         module, given = _Features(module), [given[0][:1]]
     elif name in ("look", "summarise"):
         module, given = _OnePair(module), [given[0][given[1][0]], *(maps[:, :1] for maps in given[2:])]
     elif name == "step":
         given, rows = [tensor[[0] * 5] for tensor in given], torch.export.Dim("rows")
-        for tensor in given:
-            shapes[tensor] = {0: rows}
+        for tensor, first in zip(given, calls[0], strict=True):
+            growing = (axis for axis in range(1, tensor.ndim) if tensor.shape[axis] != first.shape[axis])
+            shapes[tensor] = {0: rows} | dict.fromkeys(growing, torch.export.Dim.DYNAMIC)
     else:
         given[0] = torch.zeros(2, 5 * COARSE, 7 * COARSE, given[0].shape[-1], dtype=torch.uint8)
         shapes[given[0]] = {axis: COARSE * torch.export.Dim(f"cells{axis}", max=LARGEST) for axis in (1, 2)}
@@ -67,7 +68,11 @@ def write_graph(name: str, module: nn.Module, example: Sequence[np.ndarray], fil
             )
     except torch.onnx.OnnxExporterError as error:
         cause = str(error.__cause__ or error).strip().splitlines()[0][:200]
-        raise R3NetError(f"torch can't write this model's {name} as ONNX ({cause}). Try another --backbone.") from None
+        place = plugin_line(error.__cause__ or error)
+        cure = (
+            f"Rewrite {place} without a choice that depends on a tensor's values" if place else "Try another --backbone"
+        )
+        raise R3NetError(f"torch can't write this model's {name} as ONNX ({cause}). {cure}.") from None
     assert program
     for node in program.model.graph:
         node.metadata_props.clear()  # stack traces, with the paths of the source files

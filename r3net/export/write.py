@@ -24,15 +24,17 @@ from r3net.export.install import write_installer
 from r3net.export.int8 import quantise
 from r3net.export.validation import ValidationSet
 from r3net.io.scene import View
-from r3net.model.decoding.greedy import greedy
 from r3net.model.decoding.settings import DecodeSettings
+from r3net.model.settings import START
 from r3net.predictors.trained.exported import onnx_networks
 from r3net.predictors.trained.folder import backbone_weights, read_model
 from r3net.predictors.trained.networks import graph_modules, load_extractor, networks_of
 from r3net.predictors.trained.predictor import Networks, TrainedPredictor
+from r3net.registry.variants import stored_variant
 
 SIZES = ((256, 256), (320, 200), (120, 300), (400, 20))  # of the pairs that it is checked on
 TOLERANCE = 2e-3  # of an output's norm. Features are float16, whose last bit may differ.
+STEPS = 12
 CALIBRATION_PAIRS, MOST_COST = 12, 1.0
 CPU = torch.device("cpu")
 
@@ -68,7 +70,10 @@ def _record(bundle: Bundle, networks: Networks) -> Calls:
     pairs, observe = list(map(predict.prepare, _trial_pairs())), predict.describe.observe
     seen = observe(*predict.features(pairs), [pair.canvas for pair in pairs if pair.canvas is not None])
     if observe.writes:
-        greedy(observe.writer(seen), bundle.max_words + 1)
+        state, words = observe.writer(seen), np.full(len(pairs), START)
+        for _ in range(min(STEPS, bundle.max_words + 1)):  # past a caption's end too, so that a cache is seen to grow
+            state, log_probs, _ = state.offer(words)
+            words = log_probs.argmax(1)
     return calls
 
 
@@ -106,7 +111,12 @@ def _to_int8(new: Path, bundle: Bundle, validation: ValidationSet) -> str:
 
 
 def export_model(
-    folder: Path, out: Path, weights: str | None, int8: bool = False, controls: dict[str, Any] | None = None
+    folder: Path,
+    out: Path,
+    weights: str | None,
+    int8: bool = False,
+    controls: dict[str, Any] | None = None,
+    variant: str | None = None,
 ) -> str:
     """Says what the checks found. `controls` come from `checked_controls`."""
     if is_exported(folder):
@@ -116,12 +126,17 @@ def export_model(
         exact = replace(bundle, backbone=bundle.backbone | {"precision": "fp32"})
         extract, modules = (
             load_extractor(exact, backbone_weights(folder, bundle, weights), CPU),
-            graph_modules(bundle, CPU),
+            graph_modules(bundle, CPU, stored_variant(bundle, folder, variant)),
         )
         networks = networks_of(modules, extract)
         calls = _record(bundle, networks)
         for name, made in tqdm(calls.items(), "export", unit="graph", disable=None):
-            write_graph(name, (modules | {"backbone": extract.backbone})[name], made[0][0], graph_file(new, name))
+            write_graph(
+                name,
+                (modules | {"backbone": extract.backbone})[name],
+                [arrays for arrays, _ in made],
+                graph_file(new, name),
+            )
         for file in filter(Path.exists, [*bundle_files(folder), folder / RUN_SETTINGS, folder / CARD]):
             shutil.copyfile(file, new / file.name)
         write_export(new, networks.side, networks.resampling, "fp32")

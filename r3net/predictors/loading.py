@@ -12,6 +12,7 @@ from r3net.model.decoding.settings import DecodeSettings
 from r3net.predictors.base import Predictor
 from r3net.predictors.general.settings import GeneralSettings
 from r3net.predictors.trained.folder import backbone_weights, read_model
+from r3net.registry.variants import stored_variant
 
 if TYPE_CHECKING:
     from r3net.predictors.trained.predictor import Networks
@@ -31,7 +32,7 @@ def _general(folder: Path | None, settings: dict[str, Any], device: str) -> Pred
     return GeneralPredictor(general, encoders).but(controls)
 
 
-def _networks(folder: Path, bundle: Bundle, weights: str | Path | None, device: str) -> "Networks":
+def _networks(folder: Path, bundle: Bundle, weights: str | Path | None, device: str, variant: str | None) -> "Networks":
     if is_exported(folder):
         if weights or device not in ("auto", "cpu"):
             raise R3NetError(f"{folder} has its own backbone, and runs on the CPU. Leave --weights and --device out.")
@@ -41,15 +42,19 @@ def _networks(folder: Path, bundle: Bundle, weights: str | Path | None, device: 
     from r3net.predictors.trained.networks import graph_modules, load_extractor, networks_of
     from r3net.runtime.devices import choose_device
 
-    modules = graph_modules(bundle, chosen := choose_device(device))
+    modules = graph_modules(bundle, chosen := choose_device(device), stored_variant(bundle, folder, variant))
     return networks_of(modules, load_extractor(bundle, backbone_weights(folder, bundle, weights), chosen))
 
 
-def load_predictor(folder: Path | None, settings: dict[str, Any], weights: str | Path | None, device: str) -> Predictor:
-    """With no folder, the general model's."""
+def load_predictor(
+    folder: Path | None, settings: dict[str, Any], weights: str | Path | None, device: str, variant: str | None = None
+) -> Predictor:
+    """With no folder, the general model's. `variant` is apart from the settings, since a folder gives those."""
     if folder is None or kind_of(folder) != "trained":
-        if weights or "beam_size" in settings:
-            raise R3NetError("--weights and --beam-size are for a trained model. Add --model, or leave them out.")
+        if weights or "beam_size" in settings or variant:
+            raise R3NetError(
+                "--weights, --variant and --beam-size are for a trained model. Add --model, or leave them out."
+            )
         return _general(folder, settings, device)
     for flag, own in (("look_for", "has its own labels"), ("normal", "needs a before image")):
         if settings.get(flag):
@@ -58,4 +63,4 @@ def load_predictor(folder: Path | None, settings: dict[str, Any], weights: str |
     from r3net.predictors.trained.predictor import TrainedPredictor
 
     bundle, decoding = read_model(folder), restore(DecodeSettings, settings)
-    return TrainedPredictor(bundle, _networks(folder, bundle, weights, device), decoding)
+    return TrainedPredictor(bundle, _networks(folder, bundle, weights, device, variant), decoding)

@@ -8,7 +8,7 @@ import torch
 from r3net.artifacts.features import FeatureStore
 from r3net.artifacts.pairs import read_pairs
 from r3net.artifacts.vocabulary import Vocab, read_labels, read_vocabulary
-from r3net.model.interface import Network
+from r3net.model.interface import CaptionModel
 from r3net.runtime.job import Job
 from r3net.training.feature_source import FeatureSource
 from r3net.training.sampler import Sampler
@@ -22,7 +22,7 @@ class TrainingData(NamedTuple):
     validation: Validation
     source: FeatureSource
 
-    def validate(self, network: Network) -> tuple[float, list[str]]:
+    def validate(self, network: CaptionModel) -> tuple[float, list[str]]:
         return self.validation(network, self.source)
 
 

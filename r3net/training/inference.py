@@ -3,13 +3,16 @@
 import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 
 from r3net.artifacts.pairs import Dataset, Pair
 from r3net.model.additions.region_shape import RegionShape
-from r3net.model.interface import EncodedPair, Network
+from r3net.model.decoding.state import DecoderState
+from r3net.model.graphs import Step
+from r3net.model.interface import CaptionModel, Encoded
 from r3net.predictors.trained.canvas import on_canvas
 from r3net.predictors.trained.observer import Observation, Observer
 from r3net.regions.labels import load_pair, load_spectra
@@ -17,6 +20,7 @@ from r3net.runtime.prefetch import batched
 from r3net.training.feature_source import WRITE_BATCH, DigestPair, FeatureSource, look_batch
 
 REGION_BATCH = 8
+USUAL_WIDTH = 128  # of an encoded cell, where the model does not say
 
 
 def load_canvas(shape: RegionShape, dataset: Dataset, folder: Path, pair: Pair) -> np.ndarray:
@@ -24,11 +28,22 @@ def load_canvas(shape: RegionShape, dataset: Dataset, folder: Path, pair: Pair) 
     return on_canvas(shape, before, after, load_spectra(folder, pair) if shape.band_lows else None)
 
 
-def changes(network: Network, source: FeatureSource, pairs: Sequence[DigestPair]) -> Iterator[EncodedPair]:
-    """What the network sees, about `WRITE_BATCH` pairs at a time."""
-    size = look_batch(network.cells, network.settings.width, source.device)
-    seen = map(network, source.ahead(source.load, batched(pairs, size)))
-    return map(EncodedPair.join, batched(seen, WRITE_BATCH // size))
+def encodings(network: CaptionModel, source: FeatureSource, pairs: Sequence[DigestPair]) -> Iterator[Encoded]:
+    """Encodes the pairs, and gives about `WRITE_BATCH` at a time."""
+    size = look_batch(network.shape.rows * network.shape.columns, network.cell_width or USUAL_WIDTH, source.device)
+    seen = map(network.encode_images, source.ahead(source.load, batched(pairs, size)))
+    return map(Encoded.join, batched(seen, WRITE_BATCH // size))
+
+
+def decoder_state(network: CaptionModel, encoded: Encoded) -> DecoderState:
+    """The state stays on the network's device. Only the words' probabilities come to the host."""
+    step = Step(network)
+
+    def read(words: np.ndarray, *state: torch.Tensor) -> list[Any]:
+        log_probs, beta, *changed = step(torch.as_tensor(words, device=encoded.memory.device), *state)
+        return [log_probs.cpu().numpy(), beta.cpu().numpy(), *changed]
+
+    return DecoderState(read, network.decoding_state(encoded))
 
 
 def observations(
@@ -43,9 +58,6 @@ def observations(
 
     size, together = REGION_BATCH, REGION_BATCH
     if not observer.shape:
-        size, together = (
-            look_batch(math.prod(observer.grid), observer.bundle.model["width"], source.device),
-            WRITE_BATCH,
-        )
+        size, together = look_batch(math.prod(observer.grid), USUAL_WIDTH, source.device), WRITE_BATCH
     seen = (observer(*loaded) for loaded in source.ahead(load, batched(pairs, size)))
     return map(Observation.join, batched(seen, together // size))

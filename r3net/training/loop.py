@@ -47,6 +47,11 @@ class Wording(NamedTuple):
     unit: str = "pairs"
 
 
+def _copied(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    """safetensors refuses tensors that share their memory, as tied weights do."""
+    return {name: value.clone(memory_format=torch.contiguous_format) for name, value in tensors.items()}
+
+
 class TrainingLoop:
     def __init__(
         self, trainer: Trainer, batches: Batches, validation: Validate | None, build: Build, wording: Wording
@@ -74,12 +79,12 @@ class TrainingLoop:
         terms = torch.stack(recent).mean(0)
         if trainer.replica.world_size > 1:
             torch.distributed.all_reduce(terms)
-        checked = torch.stack([terms @ trainer.term_weights, get_total_norm(trainer.weights)])
-        total, norm, *values = torch.cat([checked, terms]).tolist()  # the one wait
+        checked = torch.stack([terms[0], get_total_norm(trainer.weights)])
+        total, norm, *values = torch.cat([checked, terms[1:]]).tolist()  # the one wait
         if not math.isfinite(total + norm):
             raise R3NetError(f"The loss turned NaN or infinite by step {step}. Lower {self.wording.rate_flag}.")
-        row = {f"loss/{name}": value for name, value in zip(trainer.terms, values, strict=True)}
-        if len(row) == 1:  # it shares its log with the caption network's total and rate
+        row = {f"loss/{name}": value for name, value in zip(trainer.objective.terms, values, strict=True)}
+        if not self.validation:  # the region network shares its log with the caption network's total and rate
             return {"step": step, **row}
         return {"step": step, "loss/total": total, **row, "rate": trainer.settings.rate_at(step - 1)}
 
@@ -88,7 +93,7 @@ class TrainingLoop:
         progress, network = self.progress, self.trainer.result
         cider, captions = self.validation(network)
         if all(cider >= row["validation/CIDEr"] for row in progress.validations):  # a tie goes to the later step
-            self.best = {name: value.clone() for name, value in network.state_dict().items()}
+            self.best = _copied(network.state_dict())
             progress.best_step, progress.validation_captions = progress.step, captions
         progress.validations.append(
             {"step": progress.step, "pairs_seen": progress.pairs_seen, "validation/CIDEr": cider}
@@ -96,8 +101,7 @@ class TrainingLoop:
 
     def _checkpoint(self) -> None:
         tensors = self.trainer.state() | {f"best/{name}": value for name, value in self.best.items()}
-        content = save({name: value.contiguous() for name, value in tensors.items()})
-        write_checkpoint(self.build.scratch, asdict(self.progress), content)
+        write_checkpoint(self.build.scratch, asdict(self.progress), save(_copied(tensors)))
 
     def run(self, checkpoint_seconds: float) -> dict[str, Any]:
         """Gives notes on its speed. `waiting` is the share of its time in which the host made or awaited a batch."""
@@ -110,7 +114,7 @@ class TrainingLoop:
         seconds = time.perf_counter() - started
         notes = {"rate": round((self.progress.pairs_seen - seen) / seconds, 1), "rate_unit": self.wording.unit}
         shares = {what: round(self.seconds[what] / seconds, 3) for what in ("waiting", "validating", "checkpointing")}
-        return notes | shares | {"seconds": round(seconds, 1), "cuda_graphs": self.trainer.replays}
+        return notes | shares | {"seconds": round(seconds, 1), "cuda_graphs": self.trainer.has_replayed}
 
     def _run(self, logger: Logger | None, checkpoint_seconds: float) -> None:
         progress, settings, name = self.progress, self.trainer.settings, self.wording.name

@@ -11,7 +11,6 @@ import torch
 from r3net.artifacts.pairs import Dataset
 from r3net.artifacts.vocabulary import Vocab
 from r3net.model.interface import Targets
-from r3net.model.paper.loss import loss_shares
 from r3net.model.settings import END, PAD, START, UNKNOWN
 from r3net.runtime.prefetch import batched
 from r3net.text.no_change import is_changed
@@ -24,10 +23,23 @@ LARGEST_SCENE = 8  # pairs
 
 class Batch(NamedTuple):
     images: list[DigestPair]
+    rows: list[int]  # the training pairs whose captions they have. A self pair has those of another.
     targets: Targets
 
     def part(self, rows: slice) -> "Batch":
-        return Batch(self.images[rows], Targets._make(tensor[rows] for tensor in self.targets if tensor is not None))
+        targets = Targets._make(tensor[rows] for tensor in self.targets if tensor is not None)
+        return Batch(self.images[rows], self.rows[rows], targets)
+
+
+def loss_shares(lengths: torch.Tensor, unchanged: torch.Tensor, halves: bool) -> dict[str, torch.Tensor]:
+    """With `halves`, changed pairs and distractors are averaged apart, as the authors do."""
+    groups = [group for group in (unchanged, ~unchanged) if group.any()] if halves else [torch.ones_like(unchanged)]
+    by_token = torch.stack([group / lengths[group].sum() for group in groups]).mean(0)
+    return {
+        "token_share": by_token[:, None].expand_as(lengths).contiguous(),
+        "pair_share": torch.stack([group / group.sum() for group in groups]).mean(0),
+        "attention_share": ~unchanged / (~unchanged).sum().clamp(min=1),
+    }
 
 
 @lru_cache(maxsize=2)
@@ -83,18 +95,20 @@ class Sampler:
         size = min(self.settings.batch_size, count)
         places = (divmod(place, count) for place in range(step * size, (step + 1) * size))
         rows = [row for epoch, place in places for row in self.scenes[_epoch_order(seed, epoch, count)[place]]]
-        drawn = self._with_self_pairs(rows, np.random.default_rng([seed, 5, step]))
-        repeated = [one for one in drawn for _ in range(self.settings.captions_per_pair)]
-        rows = [row for row, _ in repeated]
-        rng = np.random.default_rng([seed, 1, step])
-        captions = [self._draw_caption(row, rng) for row in rows]
+        drawn = list(self._with_self_pairs(rows, np.random.default_rng([seed, 5, step])))
+        rows, rng = [row for row, _ in drawn], np.random.default_rng([seed, 1, step])
+        captions = [self._draw_caption(row, rng) for row in rows for _ in range(self.settings.captions_per_pair)]
+
         longest = max(map(len, captions))
         tokens = torch.from_numpy(np.array([caption + [PAD] * (longest - len(caption)) for caption in captions]))
-        lengths = torch.tensor([len(caption) - 1 for caption in captions])
+        lengths = torch.tensor([len(caption) - 1 for caption in captions]).view(len(rows), -1)
         index = torch.tensor(rows)
-        shares = loss_shares(lengths, self.unchanged[index], self.has_distractors)
-        changed = torch.stack(
-            [self.changed[index].float(), torch.full((len(rows),), self.has_both_kinds / len(rows))], 1
+        targets = Targets(
+            tokens.view(len(rows), -1, longest),
+            lengths,
+            skeleton=self.labels[index].float(),
+            changed=self.changed[index].float(),
+            changed_share=torch.full((len(rows),), self.has_both_kinds / len(rows)),
+            **loss_shares(lengths, self.unchanged[index], self.has_distractors),
         )
-        targets = Targets(tokens, lengths, self.labels[index].float(), shares, changed)
-        return Batch([images for _, images in repeated], targets)
+        return Batch([images for _, images in drawn], rows, targets)

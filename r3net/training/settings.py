@@ -30,10 +30,6 @@ class TrainSettings(PrecisionSetting):
     """Seeds the first weights, the batches and dropout."""
     max_words: int = 40
     """Captions are cut to this many words, in training and in decoding."""
-    skeleton_weight: float = 0.1
-    """Weight of the skeleton loss."""
-    attention_weight: float = 0.0025
-    """Weight of the loss on the localizer's attention."""
     deterministic: bool = False
     """Train with deterministic CUDA kernels."""
 

@@ -21,12 +21,12 @@ from r3net.training.settings import TrainSettings
 class Trainer:
     def __init__(self, objective: Objective, settings: TrainSettings, replica: Replica, graphs: bool = False) -> None:
         self.network, self.settings, self.replica = objective.network, settings, replica
-        self.terms, self.term_weights = objective.terms, objective.term_weights
         self.precision = choose_precision(settings.precision, replica.device)
-        self.objective: nn.Module = objective
+        self.objective = objective
+        self.losses: nn.Module = objective
         if replica.world_size > 1:
             # Without the search, DDP regroups its buckets after one step, and a resumed run sums in another order.
-            self.objective = DistributedDataParallel(objective, find_unused_parameters=True)
+            self.losses = DistributedDataParallel(objective, find_unused_parameters=True)
         self.result = deepcopy(self.network) if settings.averaging else self.network
         self.weights: list[Tensor] = list(self.network.parameters())
         self.averages: list[Tensor] = list(self.result.parameters())
@@ -41,10 +41,14 @@ class Trainer:
         )
         self.add_gradients = Replayed(self._add_gradients) if self.replays else self._add_gradients
 
+    @property
+    def has_replayed(self) -> bool:
+        return isinstance(self.add_gradients, Replayed) and bool(self.add_gradients.recordings)
+
     def _add_gradients(self, part: Any) -> Tensor:
         with autocast(self.replica.device, self.precision):
-            terms = self.objective(part)
-        (terms @ self.term_weights * self.replica.world_size).backward()  # DDP takes the replicas' mean
+            terms = self.losses(part)
+        (terms[0] * self.replica.world_size).backward()  # DDP takes the replicas' mean
         return terms.detach()
 
     def _seed(self, step: int) -> None:
@@ -55,10 +59,10 @@ class Trainer:
             torch.get_device_module(self.replica.device).manual_seed(seed)
 
     def step(self, step: int, parts: Sequence[Any]) -> Tensor:
-        """This replica's share of the loss terms."""
+        """Gives this replica's share of the loss and its terms."""
         self._seed(step)
         self.optimizer.zero_grad(set_to_none=not self.replays)  # a replay adds to the tensors that it recorded
-        parallel, terms = self.objective if isinstance(self.objective, DistributedDataParallel) else None, []
+        parallel, terms = self.losses if isinstance(self.losses, DistributedDataParallel) else None, []
         for part in parts:
             with parallel.no_sync() if parallel and part is not parts[-1] else nullcontext():
                 terms.append(self.add_gradients(part))
@@ -69,6 +73,8 @@ class Trainer:
         if self.settings.averaging:
             span = max(1, min(step + 1, self.settings.averaging * self.settings.steps))
             get_ema_multi_avg_fn(1 - 1 / span)(self.averages, self.weights, None)
+            for kept, buffer in zip(self.result.buffers(), self.network.buffers(), strict=True):
+                kept.copy_(buffer)  # such as a batch norm's statistics
         return sum(terms[1:], terms[0])
 
     def state(self) -> dict[str, Tensor]:

@@ -5,12 +5,12 @@ from statistics import fmean
 import torch
 
 from r3net.artifacts.pairs import Dataset
-from r3net.model.interface import Network
-from r3net.model.paper.writing import most_probable, words_of, write
+from r3net.model.decoding.greedy import greedy
+from r3net.model.interface import CaptionModel
 from r3net.text.cider import Cider
 from r3net.text.tokenizer import tokenize
 from r3net.training.feature_source import FeatureSource
-from r3net.training.inference import changes
+from r3net.training.inference import decoder_state, encodings
 
 
 class Validation:
@@ -21,14 +21,13 @@ class Validation:
         self.words, self.max_words, self.cider = words, max_words, Cider(self.references)
 
     @torch.no_grad()
-    def __call__(self, network: Network, source: FeatureSource) -> tuple[float, list[str]]:
+    def __call__(self, network: CaptionModel, source: FeatureSource) -> tuple[float, list[str]]:
         """CIDEr × 100 of the greedy captions, and the captions."""
         if not self.images:
             return 0.0, []  # a tie, so the last weights are kept
         network.eval()
-        seen = changes(network, source, self.images)
-        written = (write(network.decode, change, self.max_words + 1, most_probable) for change in seen)
-        captions = [" ".join(self.words[token] for token in row) for tokens, _ in written for row in words_of(tokens)]
+        states = (decoder_state(network, encoded) for encoded in encodings(network, source, self.images))
+        captions = [text for state in states for text in greedy(state, self.max_words + 1).texts(self.words)]
         network.train()
         judged = zip(captions, self.references, strict=True)
         return 100 * fmean(self.cider([tokenize(caption)], group)[0] for caption, group in judged), captions

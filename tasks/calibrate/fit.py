@@ -19,6 +19,7 @@ from r3net.predictors.trained.calibration import Calibration, OodDetector
 from r3net.predictors.trained.networks import torch_graphs
 from r3net.predictors.trained.observer import OTHER_WAY, Observer
 from r3net.predictors.trained.parts import part_of
+from r3net.registry.variants import variant_of
 from r3net.runtime.job import Job
 from r3net.tasks.calibrate.settings import CalibrateSettings
 from r3net.text.cider import LENGTH_SIGMA, LONGEST_GRAM, Cider, Words
@@ -116,7 +117,7 @@ def calibrated(bundle: Bundle, job: Job, device: torch.device) -> Bundle:
     dataset, source = read_pairs(job.source("ingest")), FeatureSource(FeatureStore(job.source("features")), device)
     parts = {name: part for name, part in bundle.parts.items() if name == "regions"}
     bundle = replace(bundle, parts=parts, no_change=_no_change_captions(dataset.split("train")))
-    observer = Observer(bundle, torch_graphs(bundle, device), summarises=True)
+    observer = Observer(bundle, torch_graphs(bundle, device, variant_of(job)), summarises=True)
     train, val = (_Split(observer, source, dataset, job.source("data"), name) for name in ("train", "val"))
 
     parts["familiarity"] = part_of(OodDetector.fit(train.embeddings, val.embeddings))

@@ -1,5 +1,6 @@
 """Captions the test split as `r3net caption` would. Stored features spare the backbone where they can."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import compress, islice
@@ -12,8 +13,9 @@ from r3net.artifacts.bundle import CONFIG, Bundle, read_bundle
 from r3net.artifacts.cache import Build
 from r3net.artifacts.errors import R3NetError
 from r3net.artifacts.features import FeatureStore
+from r3net.artifacts.history import read_history
 from r3net.artifacts.pairs import PREPARED, Dataset, Pair, read_pairs
-from r3net.artifacts.predictions import Predictions, encode_mask, write_predictions
+from r3net.artifacts.predictions import Predictions, encode_mask, write_predictions, write_validation
 from r3net.artifacts.recipe import restore
 from r3net.caption import Caption
 from r3net.captioner import Captioner, as_caption
@@ -26,6 +28,7 @@ from r3net.predictors.trained.describe import Describer
 from r3net.predictors.trained.ground import SAME_SIZE
 from r3net.predictors.trained.networks import torch_graphs
 from r3net.regions.region import resized
+from r3net.registry.variants import variant_of
 from r3net.runtime.devices import claim_device, device_notes
 from r3net.runtime.job import Job
 from r3net.tasks.controls import settings_of
@@ -35,6 +38,7 @@ from r3net.training.inference import observations
 GRID = (16, 16)  # for the attention of a model whose grid follows each image's shape
 SWEEP = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 MOST_SWEPT = 500  # pairs, where there are only captions to score
+MOST_VALIDATED = 2000  # pairs
 
 
 def _is_stored(settings: dict[str, Any], bundle: Bundle, dataset: Dataset, pair: Pair) -> bool:
@@ -52,7 +56,11 @@ def _from_features(
     job: Job, build: Build, bundle: Bundle, dataset: Dataset, pairs: list[Pair], levels: list[float]
 ) -> Iterator[list[Caption]]:
     device, controls = claim_device(job.runtime.device), restore(Controls, settings_of(job))
-    describe = Describer(bundle, torch_graphs(bundle, device), job.settings(DecodeSettings))
+    describe = Describer(
+        bundle,
+        torch_graphs(bundle, device, variant_of(job) if "variant" in job.sources else None),
+        job.settings(DecodeSettings),
+    )
     source, sizes = FeatureSource(FeatureStore(job.source("features")), device), map(dataset.size, pairs)
     build.notes.update(device_notes(device, "fp32"))
     seen = observations(describe.observe, source, dataset, job.source("data"), pairs)
@@ -68,7 +76,10 @@ def _from_features(
 def _from_images(job: Job, build: Build, pairs: list[Pair], levels: list[float]) -> Iterator[list[Caption]]:
     folder = job.source("model") if "model" in job.sources else None
     weights = job.sources.get("weights") if "features" in job.sources else None
-    captioner, data = Captioner.from_settings(folder, settings_of(job), weights, job.runtime.device), job.source("data")
+    captioner = Captioner.from_settings(
+        folder, settings_of(job), weights, job.runtime.device, job.sources.get("variant")
+    )
+    data = job.source("data")
     if isinstance(captioner.predict, NormalPredictor):
         captioner.predict.holds_out = True  # a good part is not scored against itself
     if any(pair.originals is None and PREPARED in pair.after for pair in pairs):
@@ -93,6 +104,20 @@ def _findings(said: Caption, swept: list[Caption]) -> dict[str, Any]:
     return findings
 
 
+def _validation(job: Job, build: Build, bundle: Bundle, dataset: Dataset) -> dict[str, Any]:
+    """Decodes validation pairs as the test pairs were, so that a setting can be chosen without those."""
+    pairs = dataset.split("val")
+    rows = [row for row, pair in enumerate(pairs) if pair.captions and bundle.vocabulary.has_words]
+    rows = rows[:: max(1, math.ceil(len(rows) / MOST_VALIDATED))]
+    said = _from_features(job, build, bundle, dataset, [pairs[row] for row in rows], [Controls.sensitivity])
+    captions = [caption.text for [caption] in tqdm(said, "decode: validation", len(rows), unit="pair", disable=None)]
+    reached = read_history(job.source("model"))  # by the region network, at its thresholds
+    scores = {
+        name.removeprefix("validation/"): value for name, value in reached.items() if name.startswith("validation/")
+    }
+    return {"rows": rows, "captions": captions, "scores": scores}
+
+
 def build(job: Job, build: Build) -> None:
     dataset, settings = read_pairs(job.source("ingest")), settings_of(job)
     pairs, is_trained = dataset.split("test"), "model" in job.sources and (job.source("model") / CONFIG).exists()
@@ -114,6 +139,8 @@ def build(job: Job, build: Build) -> None:
         attention.append([resized(side, grid) for side in (said.attention_before, said.attention_after)])
         betas.append(np.zeros((steps, 3), np.float16) if said.beta is None else said.beta)
         findings.append(_findings(said, swept))
+    if bundle and "calibrate" in job.sources:
+        write_validation(build.out, _validation(job, build, bundle, dataset))
     words = bundle.vocabulary.skeleton if bundle and any(skeletons) else []
     probabilities = np.array([[skeleton.get(word, 0) for word in words] for skeleton in skeletons], np.float32)
     write_predictions(

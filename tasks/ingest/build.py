@@ -18,8 +18,9 @@ from r3net.runtime.prefetch import prefetched
 from r3net.tasks.ingest.labels.reader import LabelReader
 from r3net.tasks.ingest.prepare import Preparer
 from r3net.tasks.ingest.scan import UNREADABLE, scan
-from r3net.tasks.ingest.settings import DataSettings
+from r3net.tasks.ingest.settings import DATASETS, DataSettings
 from r3net.tasks.ingest.sheet import contact_sheet
+from r3net.tasks.ingest.sources import where_to_get
 from r3net.tasks.ingest.summary import count_split, split_warnings
 
 QUICK_CHECK = 5000  # with more images than this to decode, missing files are reported first
@@ -54,6 +55,18 @@ def _refuse(problems: list[str], what: str, job: Job) -> None:
         raise R3NetError(message)
 
 
+def _check_images_are_there(dataset: Dataset, name: str, folder: Path) -> None:
+    """Annotations are often published apart from their images."""
+    if any(digest != UNREADABLE or (folder / path).exists() for path, digest in dataset.images.items()):
+        return
+    lines = [
+        f"{folder} has none of the {len(dataset.images):,} images that its pairs name, such as {min(dataset.images)}."
+    ]
+    lines += where_to_get(name)
+    lines += ["Unpack them into that folder." if lines[1:] else "Put them there, or mend their paths."]
+    raise R3NetError("\n".join(lines))
+
+
 def _sizes(dataset: Dataset, known: dict[str, list[int]], job: Job) -> dict[str, list[int]]:
     paths = [path for path, digest in dataset.images.items() if digest not in known]
     if len(paths) > QUICK_CHECK:
@@ -86,6 +99,7 @@ def _tell(dataset: Dataset, job: Job, out: Path) -> list[str]:
 def build(job: Job, build: Build) -> None:
     cache, folder, settings = Cache(job.workdir), job.source("data"), job.settings(DataSettings)
     dataset = scan(settings, folder, cache.digests)
+    _check_images_are_there(dataset, settings.dataset, folder)
     earlier = _earlier(cache, job)
     known = {digest: size for entry in earlier for digest, size in read_pairs(entry.path).sizes.items()}
     dataset = replace(dataset, sizes=_sizes(dataset, known, job))
@@ -96,7 +110,8 @@ def build(job: Job, build: Build) -> None:
     _refuse(faults or labels.misplaced(labelled), "masks and boxes", job)
     warnings = [*dataset.warnings, *labels.warnings()]
     if dataset.digests != job.recipe.inputs or UNREADABLE in [*dataset.images.values(), *dataset.masks.values()]:
-        raise R3NetError(f"{folder} changed during this run. Repeat the command.")
+        doubt = "" if settings.dataset in DATASETS else f", or {settings.dataset} gives other pairs each time"
+        raise R3NetError(f"{folder} changed during this run{doubt}. Repeat the command.")
     preparer = Preparer(labels, build.out, next(iter(earlier), None))
     prepared = preparer.prepared(tqdm(dataset.pairs, "ingest: prepare", unit="pair", delay=2, disable=None))
     if empty := [split for split in SPLITS if dataset.split(split) and not prepared.split(split)]:

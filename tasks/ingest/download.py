@@ -4,44 +4,16 @@ import shutil
 import tarfile
 import zipfile
 import zlib
-from dataclasses import dataclass
 from pathlib import Path
 
 import gdown
 
 from r3net.artifacts.digests import digest_value
 from r3net.artifacts.errors import R3NetError
-from r3net.artifacts.pairs import SPLITS
+from r3net.tasks.ingest.sources import Archive
 
 TIMEOUT = (8, 30)  # seconds to connect, and between bytes
 RETRIES = 3
-
-
-@dataclass(frozen=True)
-class Archive:
-    home: str
-    archive: str = ""
-    loose_files: tuple[tuple[str, str], ...] = ()  # path in the folder, and its address
-    advice: str = ""  # for when the download fails
-
-
-_ANNOTATIONS = "https://raw.githubusercontent.com/harsh19/spot-the-diff/master/data/annotations"
-SOURCES = {
-    "spot_the_diff": Archive(
-        "https://github.com/harsh19/spot-the-diff",
-        "https://drive.google.com/uc?id=1OVb4_3Uec_xbyUk90aWC6LFpKsIOtR7v",
-        tuple((f"annotations/{split}.json", f"{_ANNOTATIONS}/{split}.json") for split in SPLITS),
-    ),
-    "clevr_change": Archive(
-        "https://github.com/Seth-Park/RobustChangeCaptioning",
-        "https://drive.google.com/uc?id=1HJ3gWjaUJykEckyb2M0MB4HnrJSihjVe",
-        advice="That link is reported dead. Ask the authors, or look for a mirror in that repository's issues.",
-    ),
-    "levir_cc": Archive(
-        "https://github.com/Chen-Yang-Liu/LEVIR-CC-Dataset",
-        "https://huggingface.co/datasets/lcybuaa/LEVIR-CC/resolve/main/Levir-CC-dataset.zip",
-    ),
-}
 
 
 def _download(url: str, scratch: Path) -> Path:

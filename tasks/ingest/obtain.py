@@ -9,7 +9,8 @@ from filelock import FileLock
 
 from r3net.artifacts.errors import R3NetError
 from r3net.tasks.ingest.scan import MissingAnnotations, expected_layout, read_annotations
-from r3net.tasks.ingest.settings import DEMOS, DatasetName, DataSettings
+from r3net.tasks.ingest.settings import DEMOS, DataSettings
+from r3net.tasks.ingest.sources import SOURCES, Archive, where_to_get
 
 
 def _make(folder: Path, fill: Callable[[Path], None]) -> None:
@@ -24,8 +25,8 @@ def _make(folder: Path, fill: Callable[[Path], None]) -> None:
             shutil.rmtree(draft.parent)
 
 
-def _download(dataset: DatasetName, folder: Path, url: str | None) -> None:
-    from r3net.tasks.ingest.download import SOURCES, Archive, fetch
+def _download(dataset: str, folder: Path, url: str | None) -> None:
+    from r3net.tasks.ingest.download import fetch
 
     source = SOURCES.get(dataset, Archive(""))
     archive = url or source.archive
@@ -42,14 +43,13 @@ def _download(dataset: DatasetName, folder: Path, url: str | None) -> None:
             raise R3NetError(f"{folder} does not exist.")
         _make(folder, fill)
     except R3NetError as error:
-        links = " and ".join(filter(None, [source.home, source.archive]))
         lines = [str(error), "Name the data's folder with --data-dir, or a mirror or a local archive with --data-url."]
-        lines += [f"The dataset is published at {links}"] if links else []
-        lines += [source.advice] if source.advice else []
-        raise R3NetError("\n".join([*lines, expected_layout(dataset, folder)])) from error
+        raise R3NetError(
+            "\n".join([*lines, *where_to_get(dataset), expected_layout(dataset, folder)]).strip()
+        ) from error
 
 
-def obtain(dataset: DatasetName, folder: Path, url: str | None, scenes: int) -> None:
+def obtain(dataset: str, folder: Path, url: str | None, scenes: int) -> None:
     if folder.exists():
         return
     if dataset not in DEMOS or url:

@@ -10,7 +10,8 @@ from types import ModuleType
 from r3net.artifacts.errors import R3NetError, listing
 from r3net.artifacts.pairs import SPLITS, Dataset, Pair
 from r3net.io.raster_files import sidecars_in
-from r3net.tasks.ingest.datasets import clevr_change, custom, levir_cc, spot_the_diff
+from r3net.registry.names import find_source
+from r3net.tasks.ingest.datasets import clevr_change, custom, levir_cc, plugin, spot_the_diff
 from r3net.tasks.ingest.labels.files import companions
 from r3net.tasks.ingest.settings import DataSettings
 
@@ -26,7 +27,7 @@ UNREADABLE = ""  # in place of a digest; the ingest stage says why
 
 
 def expected_layout(dataset: str, folder: Path) -> str:
-    return f"Expected in {folder}:{listing(READERS[dataset].LAYOUT.splitlines())}"
+    return f"Expected in {folder}:{listing(READERS[dataset].LAYOUT.splitlines())}" if dataset in READERS else ""
 
 
 class MissingAnnotations(R3NetError):
@@ -76,12 +77,12 @@ def _read(settings: DataSettings, folder: Path) -> tuple[list[Pair], list[str]]:
     if not folder.is_dir():
         raise R3NetError(f"{folder} is not a folder. Check --data-dir. {expected_layout(settings.dataset, folder)}")
     try:
-        reader = READERS[settings.dataset]
-        pairs = (
-            custom.read(folder, settings.needs_before, not settings.evaluated)
-            if reader is custom
-            else reader.read(folder)
-        )
+        if settings.dataset not in READERS:
+            pairs = plugin.read(find_source("dataset", settings.dataset, READERS), folder)
+        elif settings.dataset == "custom":
+            pairs = custom.read(folder, settings.needs_before, not settings.evaluated)
+        else:
+            pairs = READERS[settings.dataset].read(folder)
     except FileNotFoundError as error:
         raise MissingAnnotations(str(error), settings.dataset, folder) from None
     warnings, count = _notes(pairs), len(pairs)

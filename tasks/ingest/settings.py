@@ -4,15 +4,16 @@ from typing import Literal
 from r3net.tasks.ingest.labels.classes import parse_classes
 from r3net.tiling.settings import SceneSettings
 
-DatasetName = Literal["spot_the_diff", "clevr_change", "levir_cc", "custom", "demo", "demo_hard"]
 EvaluatedSplit = Literal["test", "val", "train", "all"]
 DEMOS = ("demo", "demo_hard")
+PUBLIC = ("spot_the_diff", "clevr_change", "levir_cc")
+DATASETS = (*PUBLIC, "custom", *DEMOS)
 
 
 @dataclass(frozen=True)
 class DataSettings(SceneSettings):
-    dataset: DatasetName
-    """Which dataset, or which layout, to read. Required."""
+    dataset: str
+    """Required: spot_the_diff, clevr_change, levir_cc, custom, demo, demo_hard, FILE.py:NAME or package.module:NAME."""
     limit: int = 0
     """Use at most this many pairs of each split, the first ones. 0 means all."""
     mask_classes: str = ""

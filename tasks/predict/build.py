@@ -25,6 +25,7 @@ from r3net.io.warp import Box, share_a_grid, window_under
 from r3net.io.zones import NothingToCompare, Zone
 from r3net.outputs.maps import outline_of
 from r3net.regions.region import Outline, window
+from r3net.registry.variants import variant_of
 from r3net.runtime.job import Job
 from r3net.tasks.controls import settings_of
 from r3net.tasks.predict.grid import around, footprint
@@ -98,7 +99,9 @@ class ShardCaptioner:
     def captioner(self) -> Captioner:
         folder = self.job.source("model") if "model" in self.job.sources else None
         weights, device = self.job.sources.get("weights"), self.job.runtime.device
-        captioner = Captioner.from_settings(folder, self.settings, weights, device)
+        captioner = Captioner.from_settings(folder, self.settings, weights, device, self.job.sources.get("variant"))
+        if "variant" in self.job.sources:
+            variant_of(self.job)  # which refuses code that was edited meanwhile
         check_stamps(self.stamps)
         return captioner
 

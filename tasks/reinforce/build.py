@@ -9,8 +9,8 @@ from r3net.artifacts.bundle import read_bundle, write_bundle
 from r3net.artifacts.cache import Build
 from r3net.artifacts.errors import R3NetError
 from r3net.artifacts.history import write_history
-from r3net.model.settings import DROPOUTS
 from r3net.predictors.trained.networks import load_network
+from r3net.registry.variants import variant_of
 from r3net.runtime.devices import device_notes
 from r3net.runtime.job import Job
 from r3net.tasks.reinforce.objective import SelfCritical
@@ -29,10 +29,8 @@ def reinforce(job: Job, build: Build, replica: Replica) -> dict[str, object]:
     settings = replace(job.settings(TrainSettings), **schedule)  # type: ignore[arg-type]
     vocabulary, sampler, _, source = data = load_training_data(job, settings, replica.device)
     trained = read_bundle(job.source("train"))
-    # Dropout would make the policy that is scored differ from the one that was sampled.
-    steady = replace(trained, model=trained.model | dict.fromkeys(DROPOUTS, 0.0))
     torch.manual_seed(settings.seed)
-    network = load_network(steady, replica.device).train()
+    network = load_network(trained, replica.device, variant_of(job))
 
     trainer = Trainer(SelfCritical(network, sampler, vocabulary.words), settings, replica)
     batches = CaptionBatches(sampler, source, network, replica)

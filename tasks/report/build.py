@@ -15,6 +15,7 @@ from r3net.artifacts.predictions import read_predictions
 from r3net.artifacts.runs import MODEL, REPORT
 from r3net.artifacts.vocabulary import read_statistics
 from r3net.predictors.trained.folder import blueprint_of
+from r3net.registry.names import LSTM_VARIANTS, PAPER_VARIANTS, VARIANTS
 from r3net.runtime.job import Job
 from r3net.tasks.report.curves import curves, sensitivity_curves
 from r3net.tasks.report.gallery import SCRIPT_PAIRS, SIDES, Gallery
@@ -104,6 +105,16 @@ def _write_page(job: Job, out: Path, dataset: Dataset, writes: bool, facts: dict
     (out / REPORT).write_text(page, encoding="utf-8")
 
 
+def _lineage(variant: str) -> str:
+    if variant in PAPER_VARIANTS:
+        return "It is R3Net (Tu et al., EMNLP 2021) or a variant of its ablation, trained with r3net."
+    if variant in LSTM_VARIANTS:
+        return "It has the decoder of R3Net (Tu et al., EMNLP 2021) and an encoder of r3net's own."
+    return "It was trained with r3net." + " Its code is not in this folder, and is needed to load it." * (
+        variant not in VARIANTS
+    )
+
+
 def _write_model(job: Job, model: Path, facts: dict[str, Any]) -> None:
     settings = job.recipe.settings
     model.mkdir()
@@ -112,7 +123,14 @@ def _write_model(job: Job, model: Path, facts: dict[str, Any]) -> None:
     bundle.write_run_settings(model, settings)
     known, stated = terms(settings["dataset"], job.source("data"))
     vocabulary = read_statistics(job.source("vocabulary"))
-    card = render("card.md", vocabulary=vocabulary, terms=known, stated_terms=stated, **facts)
+    card = render(
+        "card.md",
+        vocabulary=vocabulary,
+        terms=known,
+        stated_terms=stated,
+        lineage=_lineage(settings["variant"]),
+        **facts,
+    )
     (model / bundle.CARD).write_text(card, encoding="utf-8")
     if settings["own_weights"]:
         _include_backbone(job.source("weights"), facts["backbone"], model)

@@ -9,7 +9,7 @@ import numpy as np
 
 from r3net.artifacts.cache import Build
 from r3net.artifacts.pairs import PREPARED, Dataset, read_pairs
-from r3net.artifacts.predictions import Predictions, decode_mask, read_predictions
+from r3net.artifacts.predictions import Predictions, decode_mask, read_predictions, read_validation
 from r3net.artifacts.scores import write_coco, write_scores
 from r3net.regions.labels import Labelled, load_labelled
 from r3net.regions.region import Found, Region
@@ -137,6 +137,15 @@ def _doubt(predictions: Predictions, changed: list[bool | None]) -> dict[str, An
     }
 
 
+def _validation_scores(dataset: Dataset, decoded: Path) -> dict[str, float] | None:
+    """The first is the one to choose settings by."""
+    if not (validation := read_validation(decoded)):
+        return None
+    pairs, rows = dataset.split("val"), validation["rows"]
+    corpus = Corpus.of(validation["captions"], [pairs[row].captions for row in rows], {"all": list(range(len(rows)))})
+    return ({"CIDEr": float(corpus.pair_ciders.mean())} if rows else {}) | validation["scores"]
+
+
 def build(job: Job, build: Build) -> None:
     dataset, metrics = read_pairs(job.source("ingest")), job.recipe.settings["metrics"]
     pairs, predictions = dataset.split("test"), read_predictions(job.source("decode"))
@@ -154,6 +163,7 @@ def build(job: Job, build: Build) -> None:
     ids = [pair.id for pair in pairs]
     scores = as_scores(groups, job.recipe.inputs["unavailable"] if groups else {})
     scores |= {"regions": regions, **verdict_scores, "diagnostics": checks}
+    scores["validation"] = _validation_scores(dataset, job.source("decode"))
     write_scores(build.out, scores, dict(zip(ids, verdicts, strict=True)))
     references = {pair.id: pair.captions for pair in pairs if pair.captions}
     captions = dict(zip(ids, predictions.captions, strict=True))

@@ -27,7 +27,7 @@ class RegionObjective(Objective):
     network: RegionNet
 
     def __init__(self, network: RegionNet, sampler: CropSampler) -> None:
-        super().__init__(network, {"regions": 1})
+        super().__init__(network)
         self.sampler, self.device = sampler, network.mean.device
 
     def load(self, seed: int, step: int, with_features: bool) -> CropPlan | Crops:
@@ -35,10 +35,10 @@ class RegionObjective(Objective):
         plan, store = self.sampler.at(seed, step, with_features), self.sampler.store
         return _sent(store.cut(plan, self.sampler.side) if store.pixels.is_cpu else plan, self.device)
 
-    def forward(self, part: CropPlan | Crops) -> Tensor:
+    def loss_terms(self, part: CropPlan | Crops) -> dict[str, Tensor]:
         with torch.autocast(self.device.type, enabled=False):
             crops = self.sampler.store.cut(part, self.sampler.side) if isinstance(part, CropPlan) else part
-        return region_loss(self.network.shape, self.network(crops.pixels, crops.features), crops.targets)[None]
+        return {"regions": region_loss(self.network.shape, self.network(crops.pixels, crops.features), crops.targets)}
 
 
 @torch.no_grad()
@@ -46,7 +46,7 @@ def _keep_features_if_they_help(held_out: RegionObjective) -> bool:
     """Where the things are too small or strange for the backbone, its features only help to learn labels by heart."""
     held_out.eval()
     without, with_them = (
-        float(torch.cat([held_out(held_out.load(0, batch, is_given)) for batch in range(TRIAL_BATCHES)]).sum())
+        float(torch.stack([held_out(held_out.load(0, batch, is_given))[0] for batch in range(TRIAL_BATCHES)]).sum())
         for is_given in (False, True)
     )
     held_out.train().network.feature_share.fill_(help_much := with_them < (1 - TRIAL_GAIN) * without)

@@ -34,10 +34,10 @@ class RegionSettings:
 
 
 def without_captions(
-    model: ModelSettings, train: TrainSettings, regions: RegionSettings, typed: tuple[str, ...]
+    model: dict[str, Any], train: TrainSettings, regions: RegionSettings, typed: tuple[str, ...]
 ) -> dict[str, Any]:
     """The train stage's settings where only masks and boxes tell of changes. `typed` names the given flags."""
-    of_captions = [field.name for field in (*fields(model), *fields(train))]
+    of_captions = ["options", *(field.name for field in (*fields(ModelSettings), *fields(train)))]
     if idle := [name for name in of_captions if name in typed and name not in (*SHARED, *FOR_ANY_MODEL)]:
         flags = ", ".join("--" + name.replace("_", "-") for name in idle)
         raise R3NetError(
@@ -50,8 +50,4 @@ def without_captions(
         regions = replace(regions, **taken)
     except ValueError as error:
         raise R3NetError(f"{error}.") from None
-    return (
-        asdict(model)
-        | {name: value for name, value in asdict(train).items() if name in FOR_ANY_MODEL}
-        | asdict(regions)
-    )
+    return model | {name: value for name, value in asdict(train).items() if name in FOR_ANY_MODEL} | asdict(regions)

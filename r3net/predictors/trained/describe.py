@@ -8,13 +8,12 @@ import numpy as np
 
 from r3net.artifacts.bundle import Bundle
 from r3net.artifacts.errors import R3NetError
-from r3net.artifacts.recipe import restore
 from r3net.model.decoding.beam import beam_search
 from r3net.model.decoding.consensus import ConsensusSearch
 from r3net.model.decoding.greedy import greedy
 from r3net.model.decoding.phrases import Phrases
 from r3net.model.decoding.settings import DecodeSettings
-from r3net.model.settings import END, ModelSettings
+from r3net.model.decoding.state import DecoderState, Written
 from r3net.predictors.base import Judge, Prediction, Words
 from r3net.predictors.trained.calibration import Calibration, OodDetector
 from r3net.predictors.trained.explain import explain
@@ -34,8 +33,6 @@ class Describer:
         self.observe = Observer(bundle, graphs, summarises=decoding.consensus)
         self.calibration = load_part(bundle, "calibration", Calibration)
         self.familiarity = load_part(bundle, "familiarity", OodDetector)
-        has_skeleton = self.observe.writes and restore(ModelSettings, bundle.model).has_skeleton
-        self.skeleton_words = bundle.vocabulary.skeleton if has_skeleton else []
         self.no_change, self.consensus = next(iter(bundle.no_change), DEFAULT_CAPTION), None
         if self.observe.summarises:
             if not (phrases := load_part(bundle, "phrases", Phrases)):
@@ -51,19 +48,22 @@ class Describer:
         attention, probability = np.zeros((2, *self.observe.grid), np.float32), 0.0 if self.calibration else None
         return Prediction(size, probability=probability, no_change=self.no_change, attention=attention)
 
+    def _search(self, state: DecoderState, summaries: np.ndarray) -> Written:
+        if self.consensus:
+            return self.consensus(state, summaries)
+        if self.decoding.beam_size == 1:
+            return greedy(state, self.steps)
+        return beam_search(state, self.steps, self.decoding.beam_size)
+
     def _write(self, seen: Observation, rows: list[int]) -> dict[int, Words]:
         if not rows:
             return {}
-        state = self.observe.writer(seen)[np.array(rows)]
-        if self.consensus:
-            tokens, beta = self.consensus(state, seen.summaries[rows])
-        elif self.decoding.beam_size == 1:
-            tokens, beta = greedy(state, self.steps)
-        else:
-            tokens, beta = beam_search(state, self.steps, self.decoding.beam_size)
-        written = {}
-        for row, words, weights in zip(rows, tokens, beta.astype(np.float16), strict=True):
-            text = " ".join(self.bundle.vocabulary.words[token] for token in words[words > END])
+        state, summaries = self.observe.writer(seen)[np.array(rows)], seen.summaries[rows]
+        found = Written.join(
+            self._search(state[some], summaries[some]) for some in state.batches(self.decoding.beam_size)
+        )
+        texts, written = found.texts(self.bundle.vocabulary.words), {}
+        for row, text, weights in zip(rows, texts, found.beta.astype(np.float16), strict=True):
             denies = text in self.bundle.no_change or says_no_change(text)
             is_fit = denies or self._can_tell(text, seen.directions[row])
             written[row] = Words((text or (None if self.consensus else "")) if is_fit else None, denies, weights)
@@ -115,6 +115,8 @@ class Describer:
                 probability=probabilities[row],
                 no_change=self.no_change,
                 attention=seen.attention[row].reshape(2, *self.observe.grid),
-                skeleton=dict(sorted(zip(self.skeleton_words, skeleton, strict=True), key=lambda word: -word[1])),
+                skeleton=dict(
+                    sorted(zip(self.bundle.vocabulary.skeleton, skeleton, strict=False), key=lambda word: -word[1])
+                ),
                 unfamiliar=unfamiliar[row],
             )

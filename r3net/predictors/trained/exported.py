@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from r3net.artifacts.export import graph_file, read_checked, read_export
+from r3net.artifacts.export import graph_file, read_checked, read_export, with_whole_state
 from r3net.predictors.trained.predictor import Networks
 from r3net.runtime.onnx import Graph
 
@@ -25,7 +25,11 @@ def onnx_networks(folder: Path) -> Networks:
     export = read_export(folder)
     loops: dict[str, Callable[..., list[np.ndarray]]] = {"backbone": _by_image, "look": _by_pair, "summarise": _by_pair}
     graphs = {name: Graph(read_checked(graph_file(folder, name), digest)) for name, digest in export.graphs.items()}
-    looped = {name: partial(loops.get(name, Graph.__call__), graph) for name, graph in graphs.items()}
+    looped: dict[str, Callable[..., list[np.ndarray]]] = {
+        name: partial(loops.get(name, Graph.__call__), graph) for name, graph in graphs.items()
+    }
+    if "step" in graphs:
+        looped["look"] = with_whole_state(looped["look"], folder)
     return Networks(
         looped, export.side, export.resampling, {"device": "cpu (onnxruntime)", "precision": export.precision}
     )

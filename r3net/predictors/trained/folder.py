@@ -14,6 +14,7 @@ from r3net.io.paths import with_home
 from r3net.model.additions.region_shape import RegionShape, Thresholds
 from r3net.model.backbones.catalogue import REPOSITORY, Blueprint, source_of
 from r3net.model.settings import MOST_WORDS, DataShape, ModelSettings
+from r3net.registry.names import LSTM_VARIANTS
 
 
 def find_model(model: str | Path) -> Path:
@@ -47,13 +48,18 @@ def blueprint_of(backbone: dict) -> Blueprint:
 def _check_model(folder: Path, bundle: Bundle) -> None:
     """What an edited config.json gets wrong shows here, before any network is built from it."""
     try:
-        restore(ModelSettings, bundle.model), restore(FeatureSettings, bundle.backbone), blueprint_of(bundle.backbone)
+        if not isinstance(bundle.model["variant"], str) or not isinstance(bundle.model["options"], dict):
+            raise ValueError("the variant must be text, and its options an object")
+        if bundle.model["variant"] in LSTM_VARIANTS:
+            restore(ModelSettings, bundle.model["options"])
+        restore(FeatureSettings, bundle.backbone), blueprint_of(bundle.backbone)
         shape = restore(DataShape, bundle.model)
         if regions := bundle.parts.get("regions"):
             restore(RegionShape, regions.config), restore(Thresholds, regions.config.get("thresholds", {}))
         limits = [(bundle.max_words, MOST_WORDS), (bundle.side or 1, 10**6), (shape.rows, 1024), (shape.columns, 1024)]
         if not all(
-            isinstance(number, int) and 0 < number <= most for number, most in [*limits, (shape.channels, 10**5)]
+            isinstance(number, int) and 0 < number <= most
+            for number, most in [*limits, (shape.channels, 10**5), (shape.steps, MOST_WORDS + 1)]
         ):
             raise ValueError("max_words, side, rows, columns or channels is out of range")
         if not all(isinstance(text, str) for text in (*bundle.no_change, bundle.backbone["weights"])):

@@ -17,26 +17,26 @@ from r3net.backbones.settings import FeatureSettings
 from r3net.model.additions.region_net import RegionNet
 from r3net.model.additions.region_shape import RegionShape
 from r3net.model.graphs import Look, RegionHead, Step, Summarise
-from r3net.model.interface import Network
-from r3net.model.settings import DataShape, ModelSettings
-from r3net.model.variants import build_network
+from r3net.model.interface import CaptionModel
+from r3net.model.settings import DataShape
 from r3net.predictors.trained.folder import blueprint_of
 from r3net.predictors.trained.observer import Graphs
 from r3net.predictors.trained.predictor import Networks
+from r3net.registry.variants import Variant
 from r3net.runtime.devices import device_notes
 from r3net.runtime.prefetch import batched
 
 
 @torch.random.fork_rng(devices=[])  # a new layer draws its first weights from the host program's generator
-def load_network(bundle: Bundle, device: torch.device) -> Network:
-    try:
-        network = build_network(restore(ModelSettings, bundle.model), restore(DataShape, bundle.model))
-    except (ValueError, TypeError) as error:
-        raise R3NetError(f"The model's {CONFIG} can't be used: {error}. Copy it again, or upgrade r3net.") from None
+def load_network(bundle: Bundle, device: torch.device, variant: Variant) -> CaptionModel:
+    network = variant.build(bundle.model["options"], restore(DataShape, bundle.model))
     try:
         network.load_state_dict(load(bundle.weights))
     except RuntimeError:
-        raise R3NetError(f"The model's weights do not fit its {CONFIG}. Copy the folder again.") from None
+        raise R3NetError(
+            f"The model's weights do not fit {variant.name} with the sizes in its {CONFIG}. "
+            "Use the code that was trained, or copy the folder again."
+        ) from None
     return network.to(device).eval()
 
 
@@ -54,11 +54,12 @@ def load_region_net(part: Part, device: torch.device) -> RegionNet:
     return network.to(device).eval()
 
 
-def graph_modules(bundle: Bundle, device: torch.device) -> dict[str, nn.Module]:
-    network = load_network(bundle, device) if bundle.vocabulary.has_words else None
+def graph_modules(bundle: Bundle, device: torch.device, variant: Variant | None) -> dict[str, nn.Module]:
+    """A model that learned from no captions needs no variant."""
+    network = load_network(bundle, device, variant) if variant and bundle.vocabulary.has_words else None
     modules: dict[str, nn.Module] = {"look": Look(network)}
-    if network:
-        modules |= {"summarise": Summarise(), "step": Step(network.decode)}
+    if network is not None:
+        modules |= {"summarise": Summarise(), "step": Step(network)}
     if regions := bundle.parts.get("regions"):
         modules["mark"] = RegionHead(load_region_net(regions, device))
     return {name: module.eval() for name, module in modules.items()}
@@ -69,8 +70,8 @@ def call(graph: nn.Module, device: torch.device, *arrays: np.ndarray | Tensor) -
     return [tensor.cpu().numpy() for tensor in graph(*(torch.as_tensor(array, device=device) for array in arrays))]
 
 
-def torch_graphs(bundle: Bundle, device: torch.device) -> Graphs:
-    return {name: partial(call, module, device) for name, module in graph_modules(bundle, device).items()}
+def torch_graphs(bundle: Bundle, device: torch.device, variant: Variant | None) -> Graphs:
+    return {name: partial(call, module, device) for name, module in graph_modules(bundle, device, variant).items()}
 
 
 def load_extractor(bundle: Bundle, weights: Path, device: torch.device) -> Extractor:

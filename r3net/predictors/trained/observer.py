@@ -1,6 +1,7 @@
 """Runs a model's networks on pairs. What they see is the ground for captions, regions and probabilities alike."""
 
 from collections.abc import Callable, Mapping, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,14 +32,14 @@ class Observation(NamedTuple):
     attention: np.ndarray  # (pairs, 2, cells)
     peak: np.ndarray  # of the attention, as a logit
     skeleton: np.ndarray  # probabilities
-    views: np.ndarray  # this and the rest start the decoder
-    attention_gates: np.ndarray
-    caption_gates: np.ndarray
+    state: tuple[np.ndarray, ...]  # starts the decoder
 
     @staticmethod
     def join(parts: Sequence["Observation"]) -> "Observation":
-        arrays = map(np.concatenate, zip(*(part[2:] for part in parts), strict=True))
-        return Observation(*([one for part in parts for one in part[place]] for place in (0, 1)), *arrays)  # type: ignore[arg-type]
+        maps, directions, *arrays, states = zip(*parts, strict=True)
+        lists = list(chain.from_iterable(maps)), list(chain.from_iterable(directions))
+        state = tuple(map(np.concatenate, zip(*states, strict=True)))
+        return Observation._make([*lists, *map(np.concatenate, arrays), state])
 
 
 def _strongest_patch(mask: np.ndarray) -> float:
@@ -86,22 +87,23 @@ class Observer:
         else:
             identical = (embeddings[:, 0] == embeddings[:, 1]).all(1)
         summaries = self.graphs["summarise"](features, sides, np.stack(marks))[0] if self.summarises else nothing
-        attention, *others = read or [np.stack(marks * 2, 1), *[nothing] * 5]
+        attention, peak, skeleton, *state = read or [np.stack(marks * 2, 1), nothing, nothing]
         attention = np.where(is_reversed[:, None, None], attention[:, ::-1], attention)
-        return Observation(maps, directions, identical, summaries, embeddings, attention, *others)
+        return Observation(maps, directions, identical, summaries, embeddings, attention, peak, skeleton, tuple(state))
 
     def untaught(self, shares: dict[str, float]) -> float:
         """Of a pair's `direction_shares`, the one that the training captions do not tell of."""
         return shares.get(OTHER_WAY[self.bundle.caption_direction], 0) if self.bundle.caption_direction else 0
 
     def writer(self, seen: Observation) -> DecoderState:
-        return DecoderState.start(self.graphs["step"], seen.views, seen.attention_gates, seen.caption_gates)
+        return DecoderState(self.graphs["step"], seen.state)
 
     def evidence(self, seen: Observation) -> np.ndarray:
         """(pairs, kinds): log-odds and the like, each higher where something changed."""
         kinds = [seen.peak] if self.writes else []
         if self.writes and self.no_change:
-            kinds.append(says_change(self.writer(seen), self.no_change[:NO_CHANGE_CAPTIONS]))
+            state, captions = self.writer(seen), self.no_change[:NO_CHANGE_CAPTIONS]
+            kinds.append(np.concatenate([says_change(state[rows], captions) for rows in state.batches(len(captions))]))
         if masks := [maps.mask for maps in seen.maps if maps.mask is not None]:
             kinds.append(log_odds(np.array(list(map(_strongest_patch, masks)))))
             kinds.append(np.log1p([(mask > self.thresholds.mask).sum() for mask in masks]))

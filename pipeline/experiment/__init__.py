@@ -1,0 +1,1 @@
+"""The goals that train a grid of runs, and the tables and tests that compare runs."""
