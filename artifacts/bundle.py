@@ -107,6 +107,16 @@ def read_bundle(folder: Path) -> Bundle:
     return bundle
 
 
+def write_part(folder: Path, name: str, part: Part) -> None:
+    """Writes one on its own, in the cache."""
+    _part_file(folder, name).write_bytes(part.tensors)
+    write_json(folder / f"{name}.json", {"format": FORMAT, "config": part.config})
+
+
+def read_part(folder: Path, name: str) -> Part:
+    return Part(read_versioned(folder / f"{name}.json", FORMAT)["config"], _part_file(folder, name).read_bytes())
+
+
 def write_run_settings(folder: Path, settings: dict[str, Any]) -> None:
     write_json(folder / RUN_SETTINGS, {"format": FORMAT, "settings": settings})
 

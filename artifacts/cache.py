@@ -1,7 +1,6 @@
 """The store of immutable results: `cache/<stage>/<key>/`, each with a manifest."""
 
 import json
-import os
 import platform
 import shutil
 import sys
@@ -17,7 +16,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from r3net.artifacts.digests import FileDigests, digest_file, digest_value
-from r3net.artifacts.files import files_in, write_json
+from r3net.artifacts.files import atomically, files_in, write_json
 from r3net.artifacts.recipe import Recipe
 
 FORMAT = 1
@@ -132,19 +131,12 @@ class Cache:
         discard(build.out)
         build.out.mkdir(parents=True)
         started = time.monotonic()
-        try:
+        with atomically(target, build.out):
             work(build)
             manifest = {"format": FORMAT, "key": recipe.key, **asdict(recipe)}
             manifest["outputs"] = {p.relative_to(build.out).as_posix(): digest_file(p) for p in files_in(build.out)}
             manifest |= {"notes": build.notes, "versions": library_versions(), "platform": platform.platform()}
             manifest |= {"seconds": round(time.monotonic() - started, 2), "finished": datetime.now(UTC).isoformat()}
             write_json(build.out / MANIFEST, manifest | {"checksum": digest_value(manifest)})
-            for path in files_in(build.out):
-                with path.open("r+b") as file:  # Windows syncs only what is open for writing
-                    os.fsync(file.fileno())
-        except Exception:
-            shutil.rmtree(build.out)
-            raise
-        build.out.rename(target)
         shutil.rmtree(scratch)
         return build

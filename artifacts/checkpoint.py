@@ -5,8 +5,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from r3net.artifacts.digests import digest_bytes
-from r3net.artifacts.files import write_atomically
+from r3net.artifacts.files import read_checked_body, write_checked
 
 FORMAT = 1
 LATEST, PREVIOUS = "checkpoint", "checkpoint.previous"
@@ -16,14 +15,13 @@ def write_checkpoint(folder: Path, state: dict[str, Any], tensors: bytes) -> Non
     body = json.dumps({"format": FORMAT, "state": state}).encode() + b"\n" + tensors
     if (folder / LATEST).exists():
         (folder / LATEST).replace(folder / PREVIOUS)
-    write_atomically(folder / LATEST, digest_bytes(body).encode() + b"\n" + body)
+    write_checked(folder / LATEST, body)
 
 
 def read_checkpoint(folder: Path) -> tuple[dict[str, Any], bytes] | None:
     for path in (folder / LATEST, folder / PREVIOUS):
         if path.exists():
-            checksum, _, body = path.read_bytes().partition(b"\n")
-            if checksum == digest_bytes(body).encode():
+            if body := read_checked_body(path):
                 header, _, tensors = body.partition(b"\n")
                 return json.loads(header)["state"], tensors
             print(f"train: {path} is damaged, so its steps are trained again", file=sys.stderr)

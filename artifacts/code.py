@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from r3net.artifacts.digests import digest_bytes, digest_value
 from r3net.artifacts.errors import R3NetError, suggestion
-from r3net.artifacts.files import user_cache, write_atomically
+from r3net.artifacts.files import read_checked_body, user_cache, write_checked
 from r3net.artifacts.syntax import ON_IMPORT, Definition, Dotted, Module, Reference, parse_module
 
 # These lock, copy, log, complain, and find a variant, whose own code is an input of the stages that run it.
@@ -27,8 +27,11 @@ PLUMBING = (
     "r3net.artifacts.errors",
     "r3net.artifacts.files",
     "r3net.artifacts.recipe",
+    "r3net.artifacts.saving",
+    "r3net.artifacts.urls",
     "r3net.registry.importer",
     "r3net.registry.names",
+    "r3net.runtime.downloads",
     "r3net.runtime.job",
     "r3net.runtime.processes",
     "r3net.runtime.settings",
@@ -280,11 +283,9 @@ def remembered_digests(entries: dict[str, CodeEntry]) -> dict[str, dict[str, str
     ]
     memo = user_cache() / "code" / digest_value([entries, sources])[:24]
     with suppress(OSError):
-        checksum, _, body = memo.read_bytes().partition(b"\n")
-        if checksum == digest_bytes(body).encode():
+        if body := read_checked_body(memo):
             return dict(json.loads(body))
-    body = json.dumps(found := {name: code_digests(entry, read) for name, entry in entries.items()}).encode()
+    found = {name: code_digests(entry, read) for name, entry in entries.items()}
     with suppress(OSError):  # then the next command parses them too
-        memo.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(memo, digest_bytes(body).encode() + b"\n" + body)
+        write_checked(memo, json.dumps(found).encode())
     return found

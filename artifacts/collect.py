@@ -11,6 +11,7 @@ from r3net.artifacts.errors import R3NetError
 from r3net.artifacts.files import files_in
 from r3net.artifacts.leases import COLLECTING, leases
 from r3net.artifacts.runs import PROVENANCE, RUN, read_provenance
+from r3net.artifacts.saving import record_of
 
 ENTRY = re.compile(rf"[0-9a-f]{{24}}({re.escape(BUILD_SUFFIX)})?")
 
@@ -18,7 +19,7 @@ ENTRY = re.compile(rf"[0-9a-f]{{24}}({re.escape(BUILD_SUFFIX)})?")
 def _keys_in_use(cache: Cache, unfinished: bool) -> set[str]:
     keys = {folder.name for lease in leases(cache) if lease.is_live() or not unfinished for folder in lease.held()}
     for run in {file.parent for name in (RUN, PROVENANCE) for file in cache.root.parent.glob(f"*/{name}")}:
-        if run.name.startswith(".") and run.suffix == ".new":  # still being filled, under a lease
+        if not record_of(run) and not (run / RUN).exists():  # another program's provenance.json
             continue
         try:
             provenance = read_provenance(run)
@@ -28,6 +29,7 @@ def _keys_in_use(cache: Cache, unfinished: bool) -> set[str]:
             ) from None
         keys |= {manifest["key"] for manifest in provenance["stages"].values()} | provenance["feature_shards"].keys()
         keys.update(provenance.get("shards", ()))
+        keys.update(filter(None, (one.get("notes", {}).get("regions") for one in provenance["stages"].values())))
     return keys
 
 

@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from r3net.artifacts.files import write_atomically
+from r3net.artifacts.files import read_checked_body, write_checked
 
 # A file this young could be written again within its clock's tick, so its digest is not remembered.
 SETTLING_NANOSECONDS = 2 * 10**9
@@ -31,11 +31,7 @@ class FileDigests:
 
     def __init__(self, memo: Path) -> None:
         self.memo, self.dirty = memo, False
-        self.known: dict[str, list[str]] = {}
-        if memo.is_file():
-            checksum, _, body = memo.read_bytes().partition(b"\n")
-            if checksum == digest_bytes(body).encode():
-                self.known = json.loads(body)
+        self.known: dict[str, list[str]] = json.loads(read_checked_body(memo) or "{}")
 
     def __call__(self, path: Path | str) -> str:
         path = os.fspath(path)
@@ -55,7 +51,5 @@ class FileDigests:
 
     def save(self) -> None:
         if self.dirty:
-            body = json.dumps(self.known).encode()
-            self.memo.parent.mkdir(parents=True, exist_ok=True)
-            write_atomically(self.memo, digest_bytes(body).encode() + b"\n" + body)
+            write_checked(self.memo, json.dumps(self.known).encode())
             self.dirty = False

@@ -7,8 +7,21 @@ import re
 import traceback
 from collections.abc import Iterable, Sequence
 
+from r3net.artifacts.urls import scrubbed
+
 LONGEST_WORD, LONGEST_LINE = 300, 1200
 FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+# Pillow, GDAL and FFmpeg pass the system's words for these on.
+OF_THE_MACHINE = (
+    *FULL,
+    errno.EIO,
+    errno.ENOMEM,
+    errno.EMFILE,
+    errno.ENFILE,
+    errno.ESTALE,
+    errno.ETIMEDOUT,
+    errno.ENOTCONN,
+)
 PLUGIN_PREFIX = "_r3net_plugin"  # and a number: the package that a user's file is imported into
 PLUGIN_PACKAGES: set[str] = set()  # of the users' own code that has been imported
 
@@ -18,8 +31,10 @@ def _shortened(text: str, most: int) -> str:
 
 
 def tamed(message: str) -> str:
-    """A message may quote a user's file name or cell, which must neither steer a terminal nor flood it."""
-    lines = (re.sub(r"\S+", lambda word: _shortened(word[0], LONGEST_WORD), line) for line in message.split("\n"))
+    """A message may quote a user's file name or cell, which must not steer a terminal, flood it, or show a secret."""
+    lines = (
+        re.sub(r"\S+", lambda word: _shortened(word[0], LONGEST_WORD), line) for line in scrubbed(message).split("\n")
+    )
     text = "\n".join(_shortened(line, LONGEST_LINE) for line in lines)
     return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
 
@@ -27,8 +42,19 @@ def tamed(message: str) -> str:
 class R3NetError(Exception):
     """Its message names what is wrong, where, and the cure. It is shown without a traceback."""
 
-    def __str__(self) -> str:
-        return tamed(super().__str__())
+    def __init__(self, message: object = "") -> None:
+        super().__init__(tamed(str(message)))
+
+
+class MachineError(R3NetError):
+    """A fault of this machine, its network or its copy of a model. The same input may work at the next try."""
+
+
+def skippable(error: R3NetError) -> R3NetError:
+    """Gives back a fault of one input, which may be skipped, or stored as that input's result. Raises any other."""
+    if isinstance(error, MachineError) or any(os.strerror(number) in str(error) for number in OF_THE_MACHINE):
+        raise error
+    return error
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:

@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple, get_args
 
 from r3net.artifacts.bundle import CONFIG, read_run_settings
 from r3net.artifacts.digests import digest_bytes, digest_file, digest_value
-from r3net.artifacts.errors import R3NetError
+from r3net.artifacts.errors import MachineError, R3NetError
 from r3net.artifacts.files import read_json, read_versioned, write_json
 
 FORMAT = 3  # 1 was always a trained model, with no controls in its settings; up to 2, a decoder was an LSTM
@@ -40,7 +40,7 @@ def is_exported(folder: Path) -> bool:
 
 
 def _edited(folder: Path) -> R3NetError:
-    return R3NetError(f"The files in {folder} are edited, or come from different models. Export the model again.")
+    return MachineError(f"The files in {folder} are edited, or come from different models. Export the model again.")
 
 
 def kind_of(folder: Path) -> Kind:
@@ -69,7 +69,7 @@ def weights_file(graph: Path) -> Path:
 
 
 def _damaged(file: Path) -> R3NetError:
-    return R3NetError(f"{file} is missing or damaged. Copy the folder again.")
+    return MachineError(f"{file} is missing or damaged. Copy the folder again.")
 
 
 def check_file(file: Path, digest: str | None) -> None:

@@ -1,25 +1,18 @@
-"""Reading and writing files so that a failure leaves nothing half-made."""
+"""JSON files, and how the caches are written. `saving` writes what users see."""
 
+import hashlib
 import json
 import os
-import re
 import shutil
-import time
 import uuid
-import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
 from platformdirs import user_cache_path
 
-from r3net.artifacts.errors import R3NetError, is_disk_full
-
-SCRATCH = re.compile(r"\.r3net-[0-9a-f]{8}-[0-9a-f]{8}\.part")
-LOCK, CONTENT = "lock", "content"  # in a scratch folder, and made in this order
-SECONDS_TO_LOCK = 60
+from r3net.artifacts.errors import R3NetError
 
 
 def user_cache() -> Path:
@@ -27,16 +20,42 @@ def user_cache() -> Path:
     return Path(os.environ.get("R3NET_CACHE") or user_cache_path("r3net"))
 
 
-def write_atomically(path: Path, content: bytes) -> None:
-    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
+@contextmanager
+def atomically(target: Path, draft: Path | None = None) -> Iterator[Path]:
+    """The one way to write into a cache. Gives the place for a file or a folder, which then becomes `target` whole."""
+    draft = draft or target.with_name(f".{target.name}.{uuid.uuid4().hex}")
+    target.parent.mkdir(parents=True, exist_ok=True)
     try:
-        with draft.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
+        yield draft
+        sync(draft)
+        draft.replace(target)
     finally:
+        if draft.is_dir():
+            shutil.rmtree(draft)
         draft.unlink(missing_ok=True)
+
+
+def sync(place: Path) -> None:
+    """A network disk may say only now that it is full."""
+    for path in files_in(place) if place.is_dir() else [place]:
+        with path.open("r+b") as file:  # Windows syncs only what is open for writing
+            os.fsync(file.fileno())
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    with atomically(path) as draft:
+        draft.write_bytes(content)
+
+
+def write_checked(path: Path, body: bytes) -> None:
+    """The file's first line is a checksum of the rest."""
+    write_atomically(path, hashlib.sha256(body).hexdigest().encode() + b"\n" + body)
+
+
+def read_checked_body(path: Path) -> bytes | None:
+    """Gives None if the file is missing or damaged."""
+    checksum, _, body = path.read_bytes().partition(b"\n") if path.is_file() else (b"", b"", b"")
+    return body if checksum == hashlib.sha256(body).hexdigest().encode() else None
 
 
 def link_or_copy(source: str, target: str) -> None:
@@ -84,75 +103,3 @@ def read_versioned(path: Path, version: int) -> dict[str, Any]:
 
 def files_in(folder: Path) -> list[Path]:
     return sorted(path for path in folder.rglob("*") if path.is_file())
-
-
-def not_written(path: Path, error: BaseException) -> R3NetError:
-    if is_disk_full(error):
-        cause = "the disk is full, or a limit on its use was reached"
-        return R3NetError(f"{path} was not written: {cause}. What was there is kept. Free some space, and try again.")
-    cause = getattr(error, "strerror", None) or str(error)
-    return R3NetError(f"{path} could not be written ({cause}). Choose another place.")
-
-
-def _scratch_folders(parent: Path) -> list[Path]:
-    try:
-        return [parent / name for name in os.listdir(parent) if SCRATCH.fullmatch(name)]
-    except OSError:
-        return []
-
-
-def clear_leftovers(parent: Path) -> None:
-    """Removes the scratch folders of killed commands. A running command holds its folder's lock."""
-    for folder in _scratch_folders(parent):
-        with suppress(OSError):  # a held lock's Timeout is one
-            if (folder / CONTENT).exists() or time.time() - folder.stat().st_mtime > SECONDS_TO_LOCK:
-                with FileLock(folder / LOCK, timeout=0):
-                    pass
-                shutil.rmtree(folder)
-
-
-@contextmanager
-def scratch(parent: Path, target: Path, alone: bool = False) -> Iterator[Path]:
-    """An empty, hidden folder in `parent`, in which to make `target`. With `alone`, no other command may make it."""
-    prefix = f".r3net-{zlib.crc32(os.fsencode(os.path.realpath(target))):08x}-"
-    folder = parent / f"{prefix}{uuid.uuid4().hex[:8]}.part"
-    with ExitStack() as stack:
-        stack.callback(shutil.rmtree, folder, ignore_errors=True)
-        try:
-            folder.mkdir(parents=True)
-            stack.enter_context(FileLock(folder / LOCK))
-            (folder / CONTENT).mkdir()
-        except OSError as error:
-            raise not_written(target, error) from None
-        rivals = [other for other in _scratch_folders(parent) if other.name.startswith(prefix)] if alone else []
-        if any(other != folder and (other / CONTENT).exists() for other in rivals):
-            raise R3NetError(f"Another r3net command is writing {target}. Wait for it, or choose another place.")
-        try:
-            yield folder / CONTENT
-        except Exception as error:  # a failed copy would name its source, and a failed write the hidden folder
-            if is_disk_full(error) or (isinstance(error, OSError) and folder.name in str(error.filename)):
-                raise not_written(target, error) from None
-            raise
-
-
-def check_new_folder(folder: Path) -> None:
-    if folder.exists() and (not folder.is_dir() or not all(map(SCRATCH.fullmatch, os.listdir(folder)))):
-        raise R3NetError(f"{folder} exists, and is not empty. Remove it, or name a new folder.")
-
-
-@contextmanager
-def new_folder(folder: Path) -> Iterator[Path]:
-    """Gives a draft to fill, which becomes `folder` if all goes well. Nothing of a user's is replaced."""
-    place = Path(os.path.realpath(folder))
-    clear_leftovers(place.parent)
-    clear_leftovers(place)
-    check_new_folder(folder)
-    # An empty folder is filled, not replaced: it may be someone's current folder, or another disk.
-    with scratch(place if place.exists() else place.parent, folder, alone=True) as draft:
-        yield draft
-        check_new_folder(folder)
-        if place.exists():
-            for path in draft.iterdir():
-                path.rename(place / path.name)
-        else:
-            draft.rename(place)

@@ -29,7 +29,6 @@ class Lease:
     def hold(self, entries: Iterable[Path]) -> None:
         names = [entry.relative_to(self.cache.root).as_posix() for entry in entries]
         with self.cache.lock(COLLECTING):
-            self.folder.mkdir(parents=True, exist_ok=True)
             write_atomically(self.folder / "held.json", json.dumps(names).encode())
 
     def held(self) -> list[Path]:

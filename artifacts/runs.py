@@ -1,7 +1,8 @@
-"""`runs/<name>/`: the latest run of that name, replaced as a whole."""
+"""`runs/<name>/`: the latest run of that name."""
 
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -10,61 +11,36 @@ from r3net.artifacts.cache import MANIFEST, Cache, Entry, read_manifest
 from r3net.artifacts.digests import digest_value
 from r3net.artifacts.errors import R3NetError
 from r3net.artifacts.feature_index import read_index
-from r3net.artifacts.files import json_text, read_versioned, write_atomically, write_json
+from r3net.artifacts.files import read_versioned, write_json
 from r3net.artifacts.history import LOG, TENSORBOARD
 from r3net.artifacts.leases import Lease
 from r3net.artifacts.pairs import Dataset, read_pairs
 from r3net.artifacts.recipe import Recipe
+from r3net.artifacts.saving import is_empty, publishing, record_of, warn_of_edits
 
 FORMAT = 1
 RUN, PROVENANCE = "run.json", "provenance.json"
 EXPERIMENT, EXPERIMENT_FORMAT = "experiment.json", 1
 REPORT, PICTURES, MODEL = "report.html", "report-pictures", "model"
 PACE = ("rate", "rate_unit", "waiting", "validating", "checkpointing", "networks")  # a stage's notes of its speed
-# Ours, though not every run has them.
-OPTIONAL = ("table2.csv", "table5.csv", "accuracy.csv", LOG, TENSORBOARD, MODEL, PICTURES)
 
 
-def _stored(folder: Path) -> dict[str, Any]:
-    """A run whose run.json is damaged is replaced like any other."""
-    try:
-        return read_run(folder)
-    except (R3NetError, OSError):
-        return {}
-
-
-def check_replaceable(folder: Path, marker: str = RUN, last_stage: str = "report") -> None:
-    """Only a folder that r3net made is ever replaced. It is known by `marker`, or by the provenance beside it."""
-    if (stages := _stored(folder).get("stages")) and last_stage not in stages:
+def check_run_folder(folder: Path, goal: str) -> None:
+    """A run takes only a new or an empty folder, or one that its goal wrote before."""
+    if not (record := record_of(folder)):
+        if not is_empty(folder):
+            raise R3NetError(f"{folder} exists, and is not an earlier run. Move it, or choose another --name.")
+    elif record.kind != goal:
         raise R3NetError(f"{folder} holds a run of another goal. Move it, or choose another --name.")
-    is_ours = any((folder / name).exists() for name in (marker, PROVENANCE))
-    if folder.exists() and not is_ours and (folder.is_file() or any(folder.iterdir())):
-        raise R3NetError(f"{folder} exists, and is not an earlier run. Move it, or choose another --name.")
+    else:
+        warn_of_edits(folder, record)
 
 
-def replace_folder(cache: Cache, folder: Path, fill: Callable[[Path], None]) -> None:
-    """Fills a new folder and swaps it in, so `folder` never mixes two runs. Files that the user added stay."""
-    new, old = (folder.with_name(f".{folder.name}.{age}") for age in ("new", "old"))
-    with cache.lock(f"run-{digest_value(folder.name)[:24]}"):
-        if old.exists() and not folder.exists():  # killed between the two renames
-            old.rename(folder)
-        _retire(old, folder)
-        shutil.rmtree(new, ignore_errors=True)
-        new.mkdir()
-        fill(new)
-        if folder.exists():
-            folder.rename(old)
-        new.rename(folder)
-        _retire(old, folder)
-
-
-def _retire(old: Path, folder: Path) -> None:
-    if old.exists():
-        ours = tuple(_stored(old).get("files", ()))  # with what a GIS keeps beside them, such as mask.tif.aux.xml
-        for path in old.iterdir():
-            if not (folder / path.name).exists() and path.name not in OPTIONAL and not path.name.startswith(ours):
-                path.rename(folder / path.name)
-        shutil.rmtree(old)
+@contextmanager
+def publishing_run(cache: Cache, folder: Path, goal: str, keeps_others: bool = False) -> Iterator[Path]:
+    """Commands that publish a run of one name take turns."""
+    with cache.lock(f"run-{digest_value(folder.name)[:24]}"), publishing(folder, goal, (), keeps_others) as draft:
+        yield draft
 
 
 def publish_run(
@@ -95,7 +71,7 @@ def publish_run(
         },
     }
 
-    def fill(new: Path) -> None:
+    with publishing_run(cache, folder, "RunAll") as new:
         shutil.copytree(entries["report"].path, new, ignore=shutil.ignore_patterns(MANIFEST), dirs_exist_ok=True)
         if trained := entries.get("train"):
             shutil.copytree(trained.path / TENSORBOARD, new / TENSORBOARD)
@@ -107,8 +83,6 @@ def publish_run(
         write_json(new / PROVENANCE, {"format": FORMAT, **provenance})
         write_json(new / RUN, {"format": FORMAT, "stages": stages, **about})
         amend(new)
-
-    replace_folder(cache, folder, fill)
 
 
 def publish_prediction(
@@ -127,19 +101,18 @@ def publish_prediction(
     manifests = {"predict": {"key": whole.key, **asdict(whole)}, "join": joined.manifest}
     provenance = {"stages": manifests, "feature_shards": {}, "shards": [shard.name for shard in shards]}
 
-    def fill(new: Path) -> None:
+    with publishing_run(lease.cache, folder, "Predict") as new:
         shutil.copytree(joined.path, new, ignore=shutil.ignore_patterns(MANIFEST), dirs_exist_ok=True)
         write_json(new / PROVENANCE, {"format": FORMAT, **provenance})
         write_json(new / RUN, {"format": FORMAT, "stages": stages, "files": [*joined.manifest["outputs"]], **about})
 
-    replace_folder(lease.cache, folder, fill)
 
-
-def mark_cached(folder: Path) -> None:
+def mark_cached(cache: Cache, folder: Path) -> None:
     run = read_run(folder)
     stages = {stage: about | {"status": "cached", "seconds": 0.0} for stage, about in run["stages"].items()}
     if stages != run["stages"]:
-        write_atomically(folder / RUN, json_text(run | {"stages": stages}).encode())
+        with publishing_run(cache, folder, "RunAll", keeps_others=True) as new:
+            write_json(new / RUN, run | {"stages": stages})
 
 
 def read_run(folder: Path) -> dict[str, Any]:

@@ -9,11 +9,13 @@ from typing import Any
 
 from pipeline.flagged import Text
 from pipeline.flags import flags_of
-from pipeline.inputs import Reads, digest_folder, digest_with_sidecars
+from pipeline.inputs import Reads, digest_folder
 from r3net.artifacts.digests import FileDigests
 from r3net.artifacts.errors import R3NetError
+from r3net.artifacts.urls import concealed
 from r3net.controls import Controls
 from r3net.io.paths import with_home
+from r3net.io.raster_files import digest_with_sidecars
 
 CONTROLS = flags_of(Controls)
 ZONES = ("ignore", "only")
@@ -29,10 +31,10 @@ class Repeated(Text):
 
     def normalize(self, x: Any) -> str:
         if isinstance(x, str) and (not x or x.startswith('["')):
-            return x
+            return concealed(x)
         given: Any = x.splitlines() if isinstance(x, str) else x or ()
         zones = Controls(only=given).only
-        return json.dumps(zones) if zones else ""
+        return json.dumps(list(map(concealed, zones))) if zones else ""
 
 
 WithControls: Any = type(

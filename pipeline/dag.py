@@ -7,7 +7,7 @@ ingest ─┬─ features ───┬─ train ── (reinforce) ── calibr
 """
 
 from pipeline.options import Options
-from r3net.artifacts.code import remembered_digests
+from r3net.artifacts.code import CodeEntry, remembered_digests
 from r3net.registry.names import VARIANTS, variant_source
 from r3net.tasks.calibrate.task import CalibrateStage
 from r3net.tasks.decode.task import DecodeStage
@@ -17,7 +17,7 @@ from r3net.tasks.predict.task import JoinStage, PredictShards
 from r3net.tasks.reinforce.task import ReinforceStage
 from r3net.tasks.report.task import ReportStage
 from r3net.tasks.score.task import ScoreStage
-from r3net.tasks.stage import Stage
+from r3net.tasks.stage import LOADER, Stage
 from r3net.tasks.train.task import TrainStage
 from r3net.tasks.vocabulary.task import VocabularyStage
 
@@ -39,6 +39,7 @@ PREDICTING: tuple[type[Stage], ...] = (PredictShards, JoinStage)
 # As loaded, not as on disk later: a module that is already imported must not run under the key of its edited file.
 CODE = remembered_digests(
     {task.stage: task.code_entry() for task in (*STAGES.values(), *PREDICTING)}
+    | {"regions": CodeEntry(["r3net.tasks.train.regions.train_regions"], LOADER)}
     | {name: variant_source(name).code_entry() for name in VARIANTS}
 )
 

@@ -13,6 +13,8 @@ from pipeline.flags import Flag, dashed
 from pipeline.options import FLAGS, Options, configured_flags, resolve
 from r3net.artifacts.digests import digest_value
 from r3net.artifacts.leases import THIS_COMMAND
+from r3net.artifacts.urls import concealed, scrubbed, without_secrets
+from r3net.tasks.stage import WithUrls
 
 
 def as_typed(value: Any) -> str:
@@ -23,10 +25,13 @@ def as_typed(value: Any) -> str:
 
 
 class Text(luigi.Parameter):
-    """Keeps a flag as typed. `resolve` parses it, and can say more about a mistake than Luigi would."""
+    """Keeps a flag as typed. `resolve` parses it, and can say more about a mistake than Luigi would.
+
+    Luigi prints parameters and makes ids of them, so a URL becomes its stand-in.
+    """
 
     def normalize(self, x: Any) -> str:
-        return as_typed(x)
+        return concealed(as_typed(x))
 
     def _warn_on_wrong_param_type(self, param_name: str, param_value: Any) -> None:
         """Any type is welcome."""
@@ -54,6 +59,7 @@ def command_line(goal: str, typed: dict[str, Any]) -> str:
     words = ["luigi", "--module", "pipeline", goal]
     for name, texts in typed.items():
         for text in texts if isinstance(texts, list) else [texts]:
+            text = scrubbed(without_secrets(text))
             words += [f"{dashed(name)}={text}"] if text.startswith("-") else [dashed(name), text]
     return shlex.join(words)
 
@@ -68,7 +74,7 @@ def _descendants(task: type[luigi.Task]) -> Iterator[type[luigi.Task]]:
         yield from _descendants(child)
 
 
-class Command(luigi.Task):
+class Command(WithUrls):
     """A task that users name on the command line."""
 
     # Luigi's scheduler would take two commands with the same flags for one task, though the data may have changed.

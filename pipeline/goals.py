@@ -20,7 +20,7 @@ from pipeline.summary import summary
 from r3net.artifacts.cache import Cache
 from r3net.artifacts.errors import R3NetError
 from r3net.artifacts.leases import Lease, release_finished
-from r3net.artifacts.runs import check_replaceable, mark_cached, publish_run, read_run
+from r3net.artifacts.runs import check_run_folder, mark_cached, publish_run, read_run
 from r3net.runtime.processes import torchrun_rank
 from r3net.tasks.features.task import ExtractShards
 from r3net.tasks.ingest.obtain import obtain
@@ -137,7 +137,7 @@ class RunAll(Goal):
         return configured_flags() | self.given
 
     def check_folder(self) -> None:
-        check_replaceable(self.resolved.run_dir)
+        check_run_folder(self.resolved.run_dir, "RunAll")
 
     def begin(self) -> None:
         self.check_folder()
@@ -148,7 +148,6 @@ class RunAll(Goal):
         return keys == {stage: about["key"] for stage, about in read_run(self.resolved.run_dir)["stages"].items()}
 
     def publish(self, plan: Plan, ran: dict[str, float]) -> None:
-        check_replaceable(self.resolved.run_dir)
         options = self.resolved
         about = {
             "settings": options.settings,
@@ -167,7 +166,7 @@ class RunAll(Goal):
 @RunAll.event_handler(luigi.Event.DEPENDENCY_PRESENT)
 def _note_that_nothing_ran(goal: RunAll) -> None:
     """Luigi does not run a task that it finds complete, and run.json would still tell of the run before."""
-    mark_cached(goal.resolved.run_dir)
+    mark_cached(Cache(goal.resolved.workdir), goal.resolved.run_dir)
 
 
 class Evaluate(WithControls, RunAll):

@@ -15,7 +15,6 @@ from r3net.artifacts.export import is_exported
 from r3net.artifacts.files import files_in
 from r3net.artifacts.pairs import PREPARED, Dataset, read_pairs
 from r3net.backbones.hub import downloaded_weights, fetch_weights, find_blueprint
-from r3net.io.raster_files import sidecars_of
 from r3net.model.backbones.catalogue import NAMED
 from r3net.predictors.trained.folder import backbone_weights
 from r3net.registry.names import VARIANTS
@@ -41,11 +40,6 @@ class Reads(NamedTuple):
         return Reads(self.settings | other.settings, self.inputs | other.inputs, self.sources | other.sources)
 
 
-def digest_with_sidecars(path: Path, digests: FileDigests) -> str:
-    """A raster or a Shapefile, with the files beside it that change how it reads."""
-    return digest_value([digests(path), *([one.suffix.lower(), digests(one)] for one in sidecars_of(path))])
-
-
 def digest_folder(folder: Path, digests: FileDigests) -> str:
     """By its files' names and content, without hidden ones."""
     names = (path.relative_to(folder) for path in files_in(folder))
@@ -54,13 +48,12 @@ def digest_folder(folder: Path, digests: FileDigests) -> str:
 
 
 def digest_model(folder: Path | None, digests: FileDigests) -> str:
-    """Without a folder, the data files of the general model, whose code names its weights' revisions."""
+    """With the package's own data files, which an export reads too. Code names the general model's weights."""
+    packaged = (path for part in ("predictors", "text") for path in files_in(package_folders()["r3net"] / part))
+    own = sorted(digests(path) for path in packaged if path.suffix in DATA_ENDINGS)
     if folder and is_exported(folder):
-        return digest_folder(folder, digests)
-    if folder:
-        return digest_value([digests(folder / name) for name in bundle.FILES])
-    own = (path for part in ("predictors", "text") for path in files_in(package_folders()["r3net"] / part))
-    return digest_value(sorted(digests(path) for path in own if path.suffix in DATA_ENDINGS))
+        return digest_value([digest_folder(folder, digests), own])
+    return digest_value([digests(folder / name) for name in bundle.FILES] if folder else own)
 
 
 def variant_reads(address: str) -> Reads:

@@ -12,6 +12,7 @@ from r3net.artifacts.cache import MANIFEST, Cache, Entry
 from r3net.artifacts.feature_index import shard_recipes
 from r3net.artifacts.recipe import Recipe
 from r3net.runtime.job import Job
+from r3net.tasks.train.settings import regions_recipe
 
 
 def _as_stored(values: dict) -> dict:
@@ -77,4 +78,5 @@ class Plan:
     def folders(self) -> list[Path]:
         """The cache entries that this run uses, or will make."""
         recipes = [step.job.recipe for step in self.steps.values() if not step.absent]
+        recipes += [regions_recipe(recipe) for recipe in recipes if recipe.stage == "train"]
         return [self.cache.path(recipe) for recipe in recipes + self.shards]

@@ -23,9 +23,8 @@ from r3net.artifacts.digests import FileDigests
 from r3net.artifacts.errors import R3NetError, listing, tamed
 from r3net.artifacts.files import read_json, write_atomically
 from r3net.artifacts.leases import Lease, release_finished
-from r3net.artifacts.runs import check_replaceable, publish_prediction, read_run
+from r3net.artifacts.runs import check_run_folder, publish_prediction, read_run
 from r3net.artifacts.shards import SUMMARY
-from r3net.io.urls import without_secrets
 from r3net.runtime.job import Job
 from r3net.tasks.predict.plan import read_about
 from r3net.tasks.predict.task import JoinStage, PredictShards
@@ -73,7 +72,7 @@ class Predict(with_flags(PREDICT_FLAGS), WithControls, Command):  # type: ignore
     def begin(self, lease: Lease) -> None:
         """Luigi starts `run` anew after each yield, so the plan is made once and stored."""
         check_holds_no_model(self.options.run_dir, self.options.model)
-        check_replaceable(self.options.run_dir, last_stage="join")
+        check_run_folder(self.options.run_dir, "Predict")
         lease.abandon()
         lease.hold([])
         jobs = self.plan(lease.folder)
@@ -104,9 +103,8 @@ class Predict(with_flags(PREDICT_FLAGS), WithControls, Command):  # type: ignore
     def finish(self, lease: Lease, job: Job, join: Job) -> None:
         options, entry, held = self.options, lease.cache.find(join.recipe), lease.held()
         assert entry
-        typed = {name: without_secrets(text) for name, text in self.typed.items()} | typed_controls(self)
+        typed = self.typed | typed_controls(self)
         about = {"settings": options.settings | vars(options.controls), "command": command_line("Predict", typed)}
-        check_replaceable(options.run_dir, last_stage="join")
         publish_prediction(lease, options.run_dir, job.recipe, held[:-1], entry, about)
         release_finished(lease.cache, held)
         lease.release()

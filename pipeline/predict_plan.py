@@ -12,17 +12,17 @@ import shapely
 from pipeline.commands.pair_lists import SIDES, from_folders, images_in
 from pipeline.controls import control_reads
 from pipeline.dag import CODE
-from pipeline.inputs import Reads, digest_model, digest_with_sidecars, variant_reads
+from pipeline.inputs import Reads, digest_model, variant_reads
 from pipeline.predict_options import PredictOptions
 from r3net.artifacts.digests import FileDigests
-from r3net.artifacts.errors import R3NetError, listing
+from r3net.artifacts.errors import R3NetError, listing, skippable
 from r3net.artifacts.recipe import Recipe
+from r3net.artifacts.urls import is_url
 from r3net.io.paths import with_home
-from r3net.io.raster_files import driver_of
+from r3net.io.raster_files import digest_with_sidecars, driver_of
 from r3net.io.remote import Remote
 from r3net.io.sheets import Sheet, read_sheet
 from r3net.io.tables import read_rows_or_errors
-from r3net.io.urls import is_url
 from r3net.runtime.job import Job
 from r3net.tasks.predict.grid import common_grid, footprint
 from r3net.tasks.predict.list_shards import Row, list_shards
@@ -70,7 +70,7 @@ class Date:
                 else:
                     self.unplaced.append(str(file))
             except R3NetError as error:
-                self.faults.append(str(error))
+                self.faults.append(str(skippable(error)))
 
 
 def _table_rows(file: Path, sides: tuple[str, ...]) -> Iterator[Row]:
@@ -82,8 +82,8 @@ def _table_rows(file: Path, sides: tuple[str, ...]) -> Iterator[Row]:
     return chain([first], rows)
 
 
-def _folder_rows(before: Date | None, after: Date) -> Iterable[Row]:
-    """Pictures have no place on a map, so they are paired by name."""
+def _folder_rows(before: Date | None, after: Date, unpaired: list[str]) -> Iterable[Row]:
+    """Pictures have no place on a map, so they are paired by name. Those with no partner join `unpaired`."""
     if after.remote or (before and before.remote):
         raise R3NetError("A URL can be compared only with a raster that has a georeference. Download it.")
     if not before:
@@ -92,7 +92,9 @@ def _folder_rows(before: Date | None, after: Date) -> Iterable[Row]:
         )
         return ((None, {"id": name.with_suffix("").as_posix(), "after": str(file)}, None) for name, file in names)
     if before.path.is_dir() or after.path.is_dir():
-        return from_folders(before.path, after.path).rows
+        pairs = from_folders(before.path, after.path)
+        unpaired += pairs.unpaired
+        return pairs.rows
     return [(None, {"before": str(before.path), "after": str(after.path)}, None)]
 
 
@@ -103,7 +105,7 @@ class Planner:
         model = Reads(options.settings, {"model": digest_model(options.model, digests)}, sources)
         self.model = model.plus(variant_reads(options.variant_address))
         self.reads = self.model.plus(control_reads(options.controls, digests))
-        self.about: dict[str, Any] = {"warnings": []}
+        self.about: dict[str, Any] = {"warnings": [], "unpaired": []}
 
     def _list(self, folder: Path, rows: Iterable[Row]) -> Iterator[Shard]:
         usual = self.options.predict.shard_size or SHARD_PAIRS
@@ -155,11 +157,11 @@ class Planner:
             if before.sheets and after.sheets:
                 if left_out := before.unplaced + after.unplaced:
                     self.about["warnings"].append(f"Left out, with no georeference:{listing(left_out)}")
-                remotes = {date.text: date.remote for date in (before, after) if date.remote}
+                remotes = {str(date.remote.url): date.remote for date in (before, after) if date.remote}
                 for remote in (remote for remote in remotes.values() if not remote.head.version):
                     self.about["warnings"].append(f"{remote.name} has no ETag or date, so nothing is reused for it.")
                 return self._map(before.sheets, after.sheets, remotes)
-        return self._list(Path(), _folder_rows(before, after))
+        return self._list(Path(), _folder_rows(before, after, self.about["unpaired"]))
 
     def write(self, plan: Path) -> tuple[Job, Job]:
         """The jobs of the shards, and of their join."""

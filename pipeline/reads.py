@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from pipeline.controls import control_reads
+from pipeline.dag import CODE
 from pipeline.inputs import Absent, Inputs, Reads, digest_model
 from r3net.artifacts import bundle, history, vocabulary
 from r3net.artifacts.cache import Cache, Entry
-from r3net.artifacts.code import package_folders
+from r3net.artifacts.code import LINKS, package_folders
 from r3net.artifacts.digests import digest_value
 from r3net.artifacts.feature_index import backbone_inputs, read_origins
 from r3net.artifacts.files import files_in
@@ -56,6 +57,7 @@ class StageReads:
 
     def train(self) -> Reads:
         inputs, first = self._training_data(), self.outside.first_model
+        inputs["regions code"] = CODE["regions"][LINKS]
         if first:
             inputs["first model"] = self.outside.files([first / name for name in bundle.FILES])
         options, dataset = self.options, self.outside.dataset

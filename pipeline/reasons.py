@@ -21,6 +21,7 @@ TO_OBTAIN = {
     "tagger": "spaCy's English model is not downloaded yet",
 }
 INPUT_NAMES = {"unavailable": "the available metrics", "scorers": "the available metrics", "paths": "image paths"}
+INPUT_NAMES |= {"regions code": "the region network's code"}
 INPUT_NAMES |= {f"{split} originals": f"{split} images" for split in SPLITS}
 
 

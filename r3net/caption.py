@@ -8,12 +8,12 @@ import numpy as np
 from PIL import Image
 
 from r3net.artifacts.errors import R3NetError
+from r3net.artifacts.saving import save
 from r3net.io.paths import with_home
 from r3net.io.raster_files import Bands
 from r3net.io.scene import Scene
 from r3net.io.sources import ImageSource, Snapshot
 from r3net.outputs.figure import outlined, side_by_side, under_attention
-from r3net.outputs.saving import save
 from r3net.regions.change import Change
 from r3net.regions.region import Region
 

@@ -9,7 +9,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from r3net.artifacts.errors import R3NetError
+from r3net.artifacts.errors import R3NetError, skippable
 from r3net.artifacts.export import default_settings, kind_of
 from r3net.artifacts.recipe import restore
 from r3net.caption import Caption, Origin
@@ -279,7 +279,7 @@ class Captioner:
             try:
                 yield list(pair.captions(seen, sensitivities))
             except R3NetError as error:
-                yield error
+                yield skippable(error)
 
     def _read_ahead(self, images: Snapshots | Exception) -> _Whole | Snapshots | Exception:
         """A scene that may need tiles is left for its turn, so that only one is ever open."""
@@ -300,7 +300,7 @@ class Captioner:
                 raise images
             return self.sweep(images[0], images[1], sensitivities)
         except R3NetError as error:  # a raster's damage shows only once that part is read
-            return error
+            return skippable(error)
 
     def sweep_pairs(
         self, pairs: Iterable[Sources], sensitivities: Sequence[float]

@@ -16,6 +16,7 @@ from r3net.artifacts.code import CodeEntry, code_digests
 from r3net.artifacts.errors import R3NetError
 from r3net.artifacts.leases import Lease
 from r3net.artifacts.recipe import Recipe
+from r3net.artifacts.urls import SecretUrl
 from r3net.runtime.job import Job
 from r3net.runtime.settings import Runtime
 
@@ -29,7 +30,15 @@ def gpu_resource(runtime: Runtime) -> dict[str, int]:
     return {"gpu": 1} if runtime.device != "cpu" and is_counted else {}
 
 
-class Stage(luigi.Task):
+class WithUrls(luigi.Task):
+    """Luigi pickles a task to a worker's process, which then needs the URLs that its parameters stand for."""
+
+    def __init__(self, *arguments: Any, **parameters: Any) -> None:
+        super().__init__(*arguments, **parameters)
+        self.urls = list(SecretUrl.known.values())
+
+
+class Stage(WithUrls):
     """Commands agree on who builds what through the cache's locks, not through the scheduler.
 
     So each run has tasks of its own, and none waits for the scheduler to give up on a killed worker.

@@ -1,4 +1,4 @@
-"""Runs the `luigi` command, and signals its process at an exact moment."""
+"""Runs the `luigi` or the `r3net` command, and signals its process at an exact moment."""
 
 import os
 import re
@@ -13,7 +13,7 @@ def run_until(arguments, log, event, pattern, count, signal):
 
     def watch(name, details):
         nonlocal seen
-        if name == event and re.search(pattern, str(details[0])):
+        if re.fullmatch(event, name) and re.search(pattern, str(details[0])):
             seen += 1
             if seen == count:
                 os.kill(os.getpid(), signal)
@@ -22,6 +22,10 @@ def run_until(arguments, log, event, pattern, count, signal):
         os.dup2(file.fileno(), 1)
         os.dup2(file.fileno(), 2)
     sys.addaudithook(watch)
+    if "--module" not in arguments:
+        from pipeline.cli import main
+
+        sys.exit(main(arguments))
     sys.argv = ["luigi", *arguments]
     from luigi.cmdline import luigi_run
 

@@ -74,6 +74,7 @@ def write_mixed_report(project, **settings):
     arrays = np.full((count, 1), 0.9, np.float32), rng.random((count, 2, 6, 8), np.float32) ** 8, beta
     findings = [_finding(*one) for one in said]
     write_predictions(project.entry("decode"), Predictions([one[0] for one in said], ["building"], *arrays, findings))
+    (project.entry("decode") / "validation.json").unlink(missing_ok=True)  # of the pairs that these replace
     _build(score, project, project.entry("score"))
     return _build(report, project, project.folder, **settings)
 

@@ -82,7 +82,7 @@ def test_each_attention_map_lies_over_its_own_image():
     with torch.no_grad():
         network.compare.novelty.gains.fill_(0.1)  # so that the peak does not saturate
         network.localize.out.weight.zero_()
-        attention = network(ImagePairs(cells, torch.tensor([0]), torch.tensor([1]))).attention[0]
+        attention = network.encode_images(ImagePairs(cells, torch.tensor([0]), torch.tensor([1]))).attention[0]
     assert PLACES[attention.argmax(1)].tolist() == [[3, 9], [5, 11]]
 
 

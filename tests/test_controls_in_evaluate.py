@@ -40,7 +40,7 @@ def test_each_control_acts_and_reuses_the_features(evaluation):
 def test_a_zone_and_the_normal_images_count_by_content(marked, tmp_path):
     def key(**flags):
         goal = Evaluate(dataset="custom", data_dir=marked.data, workdir=tmp_path / "runs", **flags)
-        return Plan(goal.options, "decode").steps["decode"].job.recipe.key
+        return Plan(goal.resolved, "decode").steps["decode"].job.recipe.key
 
     Image.new("L", (64, 48), 255).save(zone := tmp_path / "zone.png")
     paint(tmp_path / "good/1.png", 1)

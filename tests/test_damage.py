@@ -68,7 +68,7 @@ def test_a_damaged_checkpoint_gives_way_to_the_one_before(tmp_path):
 def test_a_damaged_memo_or_run_folder_costs_no_stage(project, finished):
     (project.workdir / "cache/digests").write_bytes(b"\0\n{")
     (project.out() / "scores.json").unlink()
-    (project.out() / "run.json").write_text("{")
+    (project.out() / ".r3net-files.json").write_text("{")
     assert project.run() == set()
     assert project.results() == finished.results()
 

@@ -81,7 +81,7 @@ def test_shuffling_costs_captions_that_look_and_spares_one_that_does_not():
 
 
 def test_the_summary_and_the_report_warn_in_plain_words(project, capsys, monkeypatch):
-    monkeypatch.setattr("r3net.predictors.trained.describe.END", 10**6)  # so no token is a word
+    monkeypatch.setattr("r3net.model.decoding.state.Written.texts", lambda written, _: [""] * len(written.tokens))
     for path in project.data.glob("*.png"):
         Image.open(path).resize((70, 70)).save(path)
     project.run()

@@ -10,8 +10,8 @@ import pytest
 
 from r3net.artifacts.errors import R3NetError
 from r3net.artifacts.pairs import SPLITS
-from r3net.tasks.ingest import download
 from r3net.tasks.ingest.obtain import obtain
+from r3net.tasks.ingest.sources import SOURCES, Archive
 from r3net.tasks.score.jars import install_spice
 from tests.support import Project, paint, read
 
@@ -22,13 +22,18 @@ class Files(BaseHTTPRequestHandler):
             self.send_error(404)
             return
         content, start = self.server.files[self.path], int(self.headers.get("Range", "bytes=0-")[6:].split("-")[0])
+        if self.server.busy:
+            self.server.busy -= 1
+            self.send_error(503)
+            return
+        start *= self.server.has_ranges
         self.server.starts.append(start)
         self.send_response(206 if start else 200)
         if start:
             self.send_header("Content-Range", f"bytes {start}-{len(content) - 1}/{len(content)}")
         self.send_header("Content-Length", str(len(content) - start))
         self.end_headers()
-        self.wfile.write(content[start : self.server.cut])
+        self.wfile.write(content[start : self.server.cuts.pop() if self.server.cuts else self.server.cut])
 
     def log_message(self, *_):
         pass
@@ -39,11 +44,13 @@ def server(monkeypatch):
     """Stands in for the datasets' publishers."""
     server = ThreadingHTTPServer(("127.0.0.1", 0), Files)
     server.files, server.starts, server.cut, server.url = {}, [], None, f"http://127.0.0.1:{server.server_port}"
+    server.busy, server.has_ranges, server.cuts = 0, True, []
+    monkeypatch.setattr("r3net.runtime.downloads.FIRST_PAUSE", 0.001)
     threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
     annotations = tuple((f"annotations/{split}.json", f"{server.url}/{split}.json") for split in SPLITS)
     for name, loose in (("spot_the_diff", annotations), ("clevr_change", ())):
-        source = download.Archive(download.SOURCES[name].home, f"{server.url}/archive", loose)
-        monkeypatch.setitem(download.SOURCES, name, source)
+        source = Archive(SOURCES[name].home, f"{server.url}/archive", loose)
+        monkeypatch.setitem(SOURCES, name, source)
     yield server
     server.shutdown()
     server.server_close()
@@ -84,6 +91,18 @@ def test_a_cut_download_says_so_and_resumes(server, demo, tmp_path):
     obtain("clevr_change", folder, None, 0)
     assert server.starts[-1] > 0
     assert files_of(folder / "data") == files_of(demo.data)
+
+
+def test_a_cut_on_a_mirror_without_ranges_and_a_busy_one_are_tried_again(server, demo, tmp_path, capsys):
+    content = zipped(files_of(demo.data) | {"padding": np.random.default_rng(0).bytes(2_000_000)})
+    server.files["/mirror?token=hunter2"], url = content, f"{server.url}/mirror?token=hunter2"
+    server.has_ranges, server.cuts, server.busy = False, [1_500_000], 2
+    obtain("clevr_change", tmp_path / "clevr", url, 0)
+    assert files_of(tmp_path / "clevr/data") == files_of(demo.data)
+    server.busy = 99
+    with pytest.raises(R3NetError, match="the server answers 503") as caught:
+        obtain("clevr_change", tmp_path / "other", url, 0)
+    assert "hunter2" not in f"{capsys.readouterr()} {caught.value}"
 
 
 @pytest.mark.parametrize(

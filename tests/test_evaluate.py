@@ -21,7 +21,7 @@ def elsewhere(finished, tmp_path):
 def test_a_model_from_elsewhere_gets_the_scores_of_its_own_run(elsewhere, finished, r3net):
     elsewhere.run("Evaluate")
     assert list(elsewhere.stages()) == ["ingest", "features", "decode", "score", "report"]
-    assert read(elsewhere.out() / "scores.json") == read(finished.out() / "scores.json")
+    assert read(elsewhere.out() / "scores.json") == read(finished.out() / "scores.json") | {"validation": None}
     assert "trained elsewhere" in (elsewhere.out() / "report.html").read_text()
     assert sum(map(len, read(elsewhere.entry("features") / "index.json")["shards"].values())) == 8
     elsewhere.run("Evaluate")

@@ -3,9 +3,7 @@
 import csv
 import json
 import re
-import socket
 import statistics
-import subprocess
 
 import luigi
 import pytest
@@ -13,7 +11,8 @@ import pytest
 from pipeline import Experiment
 from pipeline.experiment.grid import checked_grid, expand
 from tests.plugins import line_of, write_plugin
-from tests.support import BIN, Project, edit_text, read, wait_until
+from tests.servers import HOST, luigid  # noqa: F401
+from tests.support import Project, edit_text, read
 
 
 @pytest.fixture
@@ -40,7 +39,7 @@ def test_it_chooses_on_validation_and_tables_test_scores(study):
     study.run("Experiment", grid=json.dumps(grid))
     assert (study.shards(), len(trained(study))) == (shards, 1 + 8)
     *models, blind = rows(study)
-    assert [(row["variant"], row["learning_rate"]) for row in models] == [("rrm", "0.01"), ("mine.py:Mine", "0.01")]
+    assert [(row["variant"], row["learning_rate"]) for row in models] == [("rrm", "0.01"), (mine, "0.01")]
     scores = [read(study.out(f"study-mine-Mine-learning_rate=0.01-seed{seed}") / "scores.json") for seed in (0, 1)]
     ciders = [one["all"]["CIDEr"] for one in scores]
     assert [float(models[1][f"CIDEr {part}"]) for part in ("mean", "sd")] == pytest.approx(
@@ -65,16 +64,18 @@ def test_it_chooses_on_validation_and_tables_test_scores(study):
 
 
 def test_test_references_choose_nothing(study):
-    """They are made to favour the model that has learned nothing."""
-    grid = {"variant": ["r3net_plus"], "steps": [1, 60]}
+    """They are made to favour the model that has learned less."""
+    grid = {"variant": ["r3net_plus"], "steps": [15, 60]}
     del study.flags["steps"]
     study.run("Experiment", grid=json.dumps(grid), seeds=1)
     babble = {
-        row["image_id"]: row["caption"] for row in read(study.out("study-r3net_plus-steps=1-seed0") / "captions.json")
+        row["image_id"]: row["caption"] for row in read(study.out("study-r3net_plus-steps=15-seed0") / "captions.json")
     }
     study.edit_rows(lambda rows: [rows[name].update(caption=f"{text} {name}") for name, text in babble.items()])
     study.run("Experiment", grid=json.dumps(grid), seeds=1)
-    short, long = (read(study.out(f"study-r3net_plus-steps={steps}-seed0") / "scores.json")["all"] for steps in (1, 60))
+    short, long = (
+        read(study.out(f"study-r3net_plus-steps={steps}-seed0") / "scores.json")["all"] for steps in (15, 60)
+    )
     assert short["ROUGE-L"] > long["ROUGE-L"]
     assert rows(study)[0]["steps"] == "60"
 
@@ -144,7 +145,7 @@ def test_a_model_of_boxes_is_chosen_by_its_f_score(marked, tmp_path):
 
 @pytest.mark.slow
 def test_workers_go_on_past_a_failure(study):
-    done = study.shell("Experiment", grid='{"variant": ["mine.py:Mine"], "learning_rate": [1e30, 0.01]}', workers=2)
+    done = study.shell("Experiment", grid='{"variant": ["mine.py:Mine"], "learning_rate": [1e18, 0.01]}', workers=2)
     assert done.returncode == 1
     assert "2 of 4 runs failed" in done.stderr
     assert "Traceback" not in done.stderr
@@ -152,29 +153,9 @@ def test_workers_go_on_past_a_failure(study):
 
 
 @pytest.mark.slow
-def test_two_commands_under_luigid_share_the_runs(study):
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-
-    def is_listening():
-        with socket.socket() as client:
-            return not client.connect_ex(("127.0.0.1", port))
-
-    line = [BIN / "luigid", "--address", "127.0.0.1", "--port", str(port), "--state-path", study.folder / "state"]
-    with subprocess.Popen(line, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as scheduler:
-        try:
-            wait_until(is_listening)
-            flags = {
-                "goal": "Experiment",
-                "seeds": 4,
-                "steps": 100,
-                "scheduler_host": "127.0.0.1",
-                "scheduler_port": port,
-            }
-            commands = [study.start(f"{name}.log", **flags) for name in "ab"]
-            assert [command.wait(300) for command in commands] == [0, 0]
-        finally:
-            scheduler.kill()
+def test_two_commands_under_luigid_share_the_runs(study, luigid):  # noqa: F811
+    flags = {"goal": "Experiment", "seeds": 4, "steps": 100, "scheduler_host": HOST, "scheduler_port": luigid}
+    commands = [study.start(f"{name}.log", **flags) for name in "ab"]
+    assert [command.wait(300) for command in commands] == [0, 0]
     counts = [(study.folder / f"{name}.log").read_text().count("ran train") for name in "ab"]
     assert (sum(counts), min(counts) > 0, rows(study)[0]["seeds"]) == (4, True, "4")

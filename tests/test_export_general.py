@@ -110,7 +110,7 @@ def test_an_exported_inspection_needs_no_good_images(tmp_path, r3net):
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [
-        (["--weights", "w.pth"], "--weights is for a trained model"),
+        (["--weights", "w.pth"], "are for a trained model"),
         (["--model", ROOT / "tests/fixtures/export1/model", "--look-for", "car"], "--look-for is for the general"),
         (["--normal", "no such folder"], "is not a folder"),
         (["--false-alarms", "0.1"], "--false-alarms is for --normal"),

@@ -106,7 +106,7 @@ def test_the_paper_preset_runs_resnet101_from_a_weights_file(tmp_path, random_we
     squares(project.data, 2, 1, 1)
     project.run()
     config = read(project.out() / "model/config.json")
-    assert (config["backbone"]["backbone"], config["model"]["channels"], config["model"]["width"]) == (
+    assert (config["backbone"]["backbone"], config["model"]["channels"], config["model"]["options"]["width"]) == (
         "resnet101",
         1024,
         256,

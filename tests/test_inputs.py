@@ -221,9 +221,9 @@ def test_a_mangled_table_is_read_or_refused_in_a_few_printable_lines(tmp_path, n
     [
         ("vocabulary.json", lambda words: words["words"].reverse()),
         ("vocabulary.json", lambda words: words["skeleton"].pop()),
-        ("config.json", lambda config: config["model"].update(width="wide")),
-        ("config.json", lambda config: config["model"].update(width=10**9)),
-        ("config.json", lambda config: config["model"].update(heads=0)),
+        ("config.json", lambda config: config["model"]["options"].update(width="wide")),
+        ("config.json", lambda config: config["model"]["options"].update(width=10**9)),
+        ("config.json", lambda config: config["model"]["options"].update(heads=0)),
         ("config.json", lambda config: config["model"].update(rows=3)),
         ("config.json", lambda config: config["model"].pop("channels")),
         ("config.json", lambda config: config["backbone"].update(backbone=None)),

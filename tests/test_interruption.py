@@ -36,10 +36,10 @@ MOMENTS = [
     ("open", r"out/pair_scores", 1),
     ("os.rename", r"score/.*\.build/out$", 1),
     ("os.mkdir", r"report/.*\.build/out/model$", 1),
-    ("open", r"\.run\.new/run\.json", 1),
-    ("os.rename", r"runs/run$", 1),
-    ("os.rename", r"\.run\.new$", 1),
-    ("shutil.rmtree", r"\.run\.old$", 1),
+    ("open", r"content/run\.json", 1),
+    ("os.remove", r"runs/run/report", 1),
+    ("os.rename", r"content/report", 1),
+    ("os.rename", r"content/\.r3net-files", 2),
 ]
 
 
@@ -59,7 +59,7 @@ def test_a_run_killed_at_29_moments_ends_as_an_uninterrupted_one(sharded, finish
         process.start()
         process.join()
         assert process.exitcode == -SIGKILL, (moment, (tmp_path / "log").read_text())
-        assert not project.out().exists() or project.results() in (finished.results(), sharded.results())
+        assert not (project.out() / "run.json").exists() or project.results() in (finished.results(), sharded.results())
         for shard in project.shards():
             assert shards.setdefault(shard, shard.stat().st_mtime_ns) == shard.stat().st_mtime_ns
 

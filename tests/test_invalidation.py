@@ -163,7 +163,7 @@ def test_every_flag_is_in_a_key_or_declared_not_to_matter(finished):
     options = resolve({"dataset": "custom", "cider_steps": "1", **places})
     steps = Plan(options, "score").steps.values()
     keyed = {name for step in steps for name in step.job.recipe.settings}
-    assert keyed & FLAGS.keys() == FLAGS.keys() - {
+    assert keyed & FLAGS.keys() == FLAGS.keys() - {"options"} - {  # each option is a setting of its own
         field.name for kind in (RunSettings, Runtime) for field in fields(kind)
     }
 

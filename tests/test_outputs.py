@@ -12,8 +12,8 @@ import pytest
 from PIL import Image
 
 from r3net import Captioner, R3NetError
-from r3net.outputs.saving import save
-from r3net.outputs.seal import is_sealed
+from r3net.artifacts.saving import save
+from r3net.artifacts.seal import is_sealed
 from tests.support import BIN, ROOT, command, paint, wait_until, write_raster
 
 MODEL = ROOT / "tests/fixtures/export1/model"  # it starts without torch
@@ -98,7 +98,8 @@ def test_a_timeline_keeps_other_files_in_its_folder_and_its_own_stills(here, r3n
         r3net("timeline", source, *flags)
         assert tree(stills).items() >= files.items()
     (here / "out/events.jsonl").write_text("my notes\n")
-    assert "events.jsonl exists" in r3net("timeline", "after", *flags, status=1)
+    assert "out/events.jsonl" in r3net("timeline", stills, *flags, status=1)
+    assert (here / "out/events.jsonl").read_text() == "my notes\n"
 
 
 @pytest.mark.parametrize(("flag", "name"), [("--geojson", "c.geojson"), ("--mask", "c.tif"), ("--figure", "c.png")])

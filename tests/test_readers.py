@@ -110,9 +110,9 @@ def test_all_unusable_images_are_named_before_any_heavy_work(project):
 
 def test_a_long_list_of_unusable_images_goes_to_a_file(project):
     for image in project.data.glob("*.png"):
-        image.unlink()
+        image.write_text("no picture")
     assert "and 2 more" in project.error()
-    assert len((project.workdir / "unusable-images.txt").read_text().splitlines()) == 32
+    assert len((project.workdir / "cache/unusable-images.txt").read_text().splitlines()) == 32
 
 
 def test_training_captions_with_no_words_are_explained(project):

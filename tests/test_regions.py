@@ -265,3 +265,13 @@ def test_boxes_that_are_only_there_to_judge_leave_training_to_the_captions(tmp_p
     model = read_bundle(project.out() / "model")
     assert ("regions" in model.parts, model.no_change) == (False, ("nothing has changed",))
     assert read(project.out() / "scores.json")["regions"]["pairs"] == 4
+
+
+def test_variants_share_the_region_network_also_after_gc(photo, tmp_path, r3net):
+    project = photo.copy(tmp_path)
+    r3net("gc", "--workdir", project.workdir)
+    [entry] = project.workdir.glob("cache/regions/*")
+    made = (entry / "manifest.json").read_bytes()
+    assert "train" in project.run(variant="rrm", steps=2, learning_rate=0.1)
+    assert [path.read_bytes() for path in project.workdir.glob("cache/regions/*/manifest.json")] == [made]
+    assert (project.out() / "train.log").read_text().count("loss/regions") == 5

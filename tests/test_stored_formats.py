@@ -19,9 +19,9 @@ from r3net.artifacts.pairs import read_pairs
 from r3net.artifacts.predictions import decode_mask, read_predictions
 from r3net.artifacts.runs import read_run
 from r3net.artifacts.scores import read_warnings
+from r3net.artifacts.seal import is_sealed
 from r3net.artifacts.shards import read_compared, read_ground, read_lines
 from r3net.artifacts.vocabulary import read_labels, read_vocabulary
-from r3net.outputs.seal import is_sealed
 from r3net.predictors.normal.bank import Bank
 from tests.ingesting import ingest
 from tests.support import ROOT, paint

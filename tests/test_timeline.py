@@ -194,15 +194,15 @@ def test_a_rerun_replaces_only_its_own_files(stills, timeline, tmp_path):
     timeline(pictures)
     assert {"holiday.jpg", "holiday2.jpg"} < {path.name for path in pictures.iterdir()}
     (tmp_path / "out/tracks.jsonl").write_text("my notes")
-    assert "r3net did not write it" in timeline(folder, status=1)
+    assert "r3net did not write" in timeline(folder, status=1)
     assert (tmp_path / "out/tracks.jsonl").read_text() == "my notes"
 
 
 def test_a_timeline_of_the_second_release_is_replaced(stills, timeline, tmp_path):
     (pictures := tmp_path / "out/timeline-pictures").mkdir(parents=True)
     picture().save(pictures / "000007-before.jpg")
-    (tmp_path / "out/timeline.html").write_text('<meta name="r3net-format" content="1">')
     (tmp_path / "out/events.jsonl").write_text('{"format": 1, "thumbnails": ["timeline-pictures/000007-before.jpg"]}')
+    (tmp_path / "out/timeline.html").write_text('<meta name="r3net-format" content="1">')
     timeline(stills([], []))
     assert not any(pictures.iterdir())
 

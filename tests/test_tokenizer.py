@@ -44,7 +44,9 @@ def test_ordinary_text_is_tokenized_as_the_jar_does():
 
 @needs_java
 def test_every_real_sentence_is_tokenized_as_the_jar_does():
-    files = [file for file in shared("").rglob("*.json") if file.parent.name != "odd_inputs"]
+    files = [
+        file for file in shared("").rglob("*.json") if not file.relative_to(shared("")).parts[0].startswith("odd_")
+    ]
     sentences = sorted({sentence for file in files for sentence in sentences_in(read(file))})
     assert len(sentences) == 20_721
     assert list(map(normalise, sentences)) == by_jar(sentences)

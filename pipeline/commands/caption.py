@@ -10,9 +10,9 @@ from pipeline.commands.pair_lists import from_folders, from_images, from_table
 from pipeline.tables import json_line, printable
 from r3net.artifacts.errors import R3NetError
 from r3net.artifacts.files import json_text
+from r3net.artifacts.saving import check_outputs, save
 from r3net.io.paths import with_home
 from r3net.io.picture import open_image
-from r3net.outputs.saving import check_outputs, save
 
 ENDINGS = {
     "figure": (".png", ".jpg", ".jpeg", ".webp", ".pdf"),

@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from r3net.artifacts.errors import R3NetError, listing, tamed
+from r3net.artifacts.saving import folded
 from r3net.io.folders import images_in
-from r3net.io.paths import folded, with_home
+from r3net.io.paths import with_home
 from r3net.io.tables import read_rows_or_errors
 
 SIDES = ("before", "after")
@@ -20,6 +21,7 @@ class PairList(NamedTuple):
     name: str  # for messages
     folder: Path  # to which its paths are relative
     rows: list[tuple[int | None, Row, R3NetError | None]]  # each with its line in a table, and its fault
+    unpaired: Sequence[str] = ()  # the files of two folders that have no partner
 
 
 def from_table(file: Path, has_before: bool = True) -> PairList:
@@ -85,7 +87,7 @@ def from_folders(before: Path, after: Path) -> PairList:
         for new in sides[1]
         if new in partners
     ]
-    return PairList(f"{before} and {after}", Path(), [(None, row, None) for row in rows])
+    return PairList(f"{before} and {after}", Path(), [(None, row, None) for row in rows], lone)
 
 
 def _within(inner: Path, outer: Path) -> Path | None:

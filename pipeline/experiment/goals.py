@@ -24,7 +24,7 @@ from r3net.artifacts.cache import Cache
 from r3net.artifacts.errors import R3NetError, listing, tamed
 from r3net.artifacts.files import json_text, read_json, read_versioned, write_atomically
 from r3net.artifacts.leases import Lease
-from r3net.artifacts.runs import EXPERIMENT, EXPERIMENT_FORMAT, check_replaceable, read_run, replace_folder
+from r3net.artifacts.runs import EXPERIMENT, EXPERIMENT_FORMAT, check_run_folder, publishing_run, read_run
 from r3net.registry.names import PAPER_VARIANTS
 
 SEEDS = Flag("seeds", int, "How many seeds to train each setting with, counting up from --seed. Default: 3.")
@@ -108,7 +108,7 @@ class GridGoal(Flagged):
     def begin(self, lease: Lease) -> None:
         """Luigi starts `run` anew after each yield, so the plan is made once and stored."""
         settings = self.settings()
-        check_replaceable(self.folder, EXPERIMENT)
+        check_run_folder(self.folder, "Experiment")
         lease.hold([])
         runs = self.runs(settings, lease)
         print(f"experiment: {len(settings):,} settings, {len(runs):,} runs", file=sys.stderr)
@@ -155,12 +155,9 @@ class GridGoal(Flagged):
         }
         about |= results.as_json() | {"reports": self._report_keys(finished)}
         files = self.files(results) | {EXPERIMENT: json_text(about)}
-
-        def fill(new: Path) -> None:
+        with publishing_run(Cache(self.root), self.folder, "Experiment") as draft:
             for name, text in files.items():
-                (new / name).write_text(text, encoding="utf-8", newline="")
-
-        replace_folder(Cache(self.root), self.folder, fill)
+                (draft / name).write_text(text, encoding="utf-8", newline="")
         print(tamed(f"\n{files.get('tables.md', files['table.md'])}\nAs Markdown, CSV and LaTeX in {self.folder}"))
 
 

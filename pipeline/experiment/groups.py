@@ -12,7 +12,7 @@ import numpy as np
 from pipeline.experiment.table import Score
 from r3net.artifacts.runs import read_provenance
 from r3net.artifacts.scores import HEADLINE, read_pair_scores, read_scores, region_rows
-from r3net.tasks.score.statistics import Difference, difference
+from r3net.tasks.score.statistics import Significance, difference
 
 
 def over_seeds(values: Sequence[float | None]) -> Score | None:
@@ -66,7 +66,7 @@ class RunGroup:
         by_seed = (read_pair_scores(folder).values() for folder in self.folders)
         return np.array([[pair["CIDEr"] for pair in pairs if "CIDEr" in pair] for pairs in by_seed])
 
-    def against(self, other: "RunGroup") -> Difference | None:
+    def against(self, other: "RunGroup") -> Significance | None:
         return difference(self.pair_ciders, other.pair_ciders)
 
 

@@ -1,11 +1,13 @@
 """Finds a backbone's files on the Hugging Face hub, or in its cache."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-from r3net.artifacts.errors import R3NetError
+from r3net.artifacts.errors import MachineError, R3NetError
 from r3net.artifacts.files import read_json
 from r3net.model.backbones.catalogue import Blueprint, Source, source_of
+from r3net.runtime.downloads import cause_of, is_busy, retried
 
 WEIGHTS, CONFIG, PREPROCESSING = "model.safetensors", "config.json", "preprocessor_config.json"
 RESAMPLINGS = ("nearest", "lanczos", "bilinear", "bicubic", "box", "hamming")  # as Pillow numbers them
@@ -24,17 +26,15 @@ def _downloaded(source: Source, name: str) -> Path | None:
 def fetch(source: Source, name: str) -> Path:
     from huggingface_hub import hf_hub_download
 
-    try:
-        return _downloaded(source, name) or Path(hf_hub_download(source.repository, name, revision=source.revision))
+    download = partial(hf_hub_download, source.repository, name, revision=source.revision)
+    try:  # the client itself resumes after a broken connection
+        return _downloaded(source, name) or Path(retried(download, is_busy))
     except Exception as error:  # the hub's client raises its own errors, its HTTP library's and the system's
-        places = " or ".join(
-            filter(
-                None, [f"https://huggingface.co/{source.repository}/resolve/{source.revision}/{name}", source.elsewhere]
-            )
-        )
+        home = f"https://huggingface.co/{source.repository}"
+        places = " or ".join(filter(None, [f"{home}/resolve/{source.revision}/{name}", source.elsewhere]))
         local = f" Or fetch {places} on another machine, and name that file with --weights." if name == WEIGHTS else ""
-        raise R3NetError(
-            f"{name} could not be downloaded from https://huggingface.co/{source.repository} ({type(error).__name__}). "
+        raise MachineError(
+            f"{name} could not be downloaded from {home} ({cause_of(error)}). "
             f"Check the network, or choose another --backbone.{local}"
         ) from error
 

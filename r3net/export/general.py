@@ -8,7 +8,7 @@ from safetensors.numpy import save
 
 from r3net.artifacts.errors import R3NetError
 from r3net.artifacts.export import DINO, HEAD, SIGLIP, WORDS, write_general_export
-from r3net.artifacts.files import new_folder
+from r3net.artifacts.saving import new_folder
 from r3net.captioner import Captioner
 from r3net.export.defaults import store_defaults
 from r3net.export.install import write_installer

@@ -1,10 +1,12 @@
 """Traces a model's graphs into ONNX files."""
 
+import io
 import logging
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stderr
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -39,7 +41,7 @@ def quiet() -> Iterator[None]:
     """The exporter remarks on its own insides."""
     logging.disable(logging.WARNING)
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings(action="ignore"), redirect_stderr(io.StringIO()):
             yield
     finally:
         logging.disable(logging.NOTSET)
@@ -62,7 +64,9 @@ def write_graph(name: str, module: nn.Module, calls: Sequence[Sequence[np.ndarra
         shapes[given[0]] = {axis: COARSE * torch.export.Dim(f"cells{axis}", max=LARGEST) for axis in (1, 2)}
     dynamic = shapes.dynamic_shapes(module, tuple(given)) if name in ("step", "mark") else None
     try:
-        with quiet(), torch.no_grad():
+        # nn.TransformerDecoder looks at its mask's values only to choose a kernel, and that can't be traced.
+        no_guess = patch("torch.nn.modules.transformer._detect_is_causal_mask", lambda _, said, *__: bool(said))
+        with quiet(), no_guess, torch.no_grad():
             program = torch.onnx.export(
                 module.eval(), tuple(given), dynamic_shapes=dynamic, opset_version=OPSET, verbose=False
             )

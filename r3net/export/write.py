@@ -16,8 +16,8 @@ from tqdm import tqdm
 from r3net.artifacts.bundle import CARD, RUN_SETTINGS, Bundle, bundle_files, read_run_settings
 from r3net.artifacts.errors import R3NetError
 from r3net.artifacts.export import graph_file, is_exported, write_export
-from r3net.artifacts.files import new_folder
 from r3net.artifacts.recipe import restore
+from r3net.artifacts.saving import new_folder
 from r3net.export.defaults import store_defaults
 from r3net.export.graphs import write_graph
 from r3net.export.install import write_installer

@@ -2,18 +2,13 @@
 
 import os
 import posixpath
-import unicodedata
 from collections import defaultdict
 from pathlib import Path
 
 from r3net.artifacts.errors import R3NetError
+from r3net.artifacts.saving import folded
 
 LONGEST_PATH = 1024
-
-
-def folded(name: str) -> str:
-    """The same for names that macOS or Windows takes for one."""
-    return unicodedata.normalize("NFC", name).casefold()
 
 
 class Finder:

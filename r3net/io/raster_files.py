@@ -8,7 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Final, Literal
 
-from r3net.artifacts.digests import SETTLING_NANOSECONDS
+from r3net.artifacts.digests import SETTLING_NANOSECONDS, FileDigests, digest_value
 
 Bands = Sequence[int] | Literal["all"] | None
 ALL_BANDS: Final = "all"
@@ -54,14 +54,12 @@ def world_file(path: Path) -> Path | None:
 
 def overviews_and_masks(path: Path) -> list[Path]:
     """GDAL finds them in any letter case."""
-    return [found for ending in (".msk", ".ovr") for found in _listing(path.parent).get(path.name.lower() + ending, [])]
+    return _in_any_case(path.parent, [path.name], (".msk", ".ovr"))
 
 
 def sidecars_of(path: Path) -> list[Path]:
     """Every file beside a raster or a Shapefile that can change how it reads."""
-    endings, listing = (*SIDECAR_ENDINGS, ".shx", ".dbf", ".cpg"), _listing(path.parent)
-    names = {start.lower() + ending for start in (path.name, path.stem) for ending in endings}
-    return sorted(found for name in names for found in listing.get(name, []))
+    return _in_any_case(path.parent, [path.name, path.stem], (*SIDECAR_ENDINGS, ".shx", ".dbf", ".cpg"))
 
 
 def sidecars_in(folder: str) -> list[str]:
@@ -70,16 +68,40 @@ def sidecars_in(folder: str) -> list[str]:
     return sorted(name for name in names if name.lower().endswith(SIDECAR_ENDINGS))
 
 
-def _listing(folder: Path) -> dict[str, list[Path]]:
-    stamp = folder.stat().st_ctime_ns
-    is_settled = time.time_ns() - stamp > SETTLING_NANOSECONDS
-    return (_listing_at if is_settled else _listing_at.__wrapped__)(folder.absolute(), stamp)
+class _Listing:
+    """A folder's files by their names in lower case. Listing it for each of them would take their number squared."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.stamp = folder, -1
+        self.names: dict[str, list[str]] = {}
+
+    def refresh(self) -> bool:
+        """Says whether it is up to date. A folder that is being written to is listed again only once it has settled."""
+        stamp = self.folder.stat().st_ctime_ns
+        is_settled = time.time_ns() - stamp > SETTLING_NANOSECONDS
+        if self.stamp < 0 or (is_settled and stamp != self.stamp):
+            names = defaultdict(list)
+            for name in os.listdir(self.folder):
+                names[name.lower()].append(name)
+            self.names, self.stamp = names, stamp * is_settled
+        return is_settled
 
 
-@lru_cache(maxsize=16)
-def _listing_at(folder: Path, _stamp: int) -> dict[str, list[Path]]:
-    """Remembered while the folder stays as it is, or a folder of many rasters would take their number squared."""
-    by_name = defaultdict(list)
-    for path in sorted(folder.iterdir()):
-        by_name[path.name.lower()].append(path)
-    return by_name
+_listing_of = lru_cache(maxsize=16)(_Listing)
+
+
+def _in_any_case(folder: Path, starts: Sequence[str], endings: Sequence[str]) -> list[Path]:
+    """Beside an old listing, it tries the usual spellings. So it misses only a new file with an unusual one."""
+    listing = _listing_of(folder := folder.absolute())
+    is_current, wanted = listing.refresh(), [(start, ending) for start in starts for ending in endings]
+    found = {name for start, ending in wanted for name in listing.names.get(start.lower() + ending, ())}
+    if not is_current:
+        spellings = [*found, *(start + spelled for start, ending in wanted for spelled in (ending, ending.upper()))]
+        there = [name for name in reversed(spellings) if os.access(f"{folder}/{name}", os.F_OK)]
+        found = set({name.lower(): name for name in there}.values())  # some file systems answer to every spelling
+    return [folder / name for name in sorted(found)]
+
+
+def digest_with_sidecars(path: Path, digests: FileDigests) -> str:
+    """A raster or a Shapefile, with the files beside it that change how it reads."""
+    return digest_value([digests(path), *([one.suffix.lower(), digests(one)] for one in sidecars_of(path))])

@@ -13,15 +13,15 @@ import rasterio.abc
 import tenacity
 
 from r3net.artifacts.digests import digest_bytes, digest_value
-from r3net.artifacts.errors import R3NetError
+from r3net.artifacts.errors import MachineError, R3NetError
+from r3net.artifacts.urls import SecretUrl, is_url, without_secrets
 from r3net.io.datasets import checked, reading
 from r3net.io.raster_files import TIFF_MAGICS
-from r3net.io.urls import is_url, without_secrets
+from r3net.runtime.downloads import TEMPORARY
 
 SCHEMES = ("https", "http", "s3")
 HEAD_BYTES = 2**15
 ATTEMPTS, FIRST_PAUSE, LONGEST_PAUSE, TIMEOUT = 8, 0.2, 10, 30  # seconds
-TEMPORARY = (408, 429, 500, 502, 503, 504)
 NAME = "remote.tif"
 
 
@@ -120,7 +120,9 @@ class Remote:
     """A file at a URL, as it was when it was first asked for."""
 
     def __init__(self, url: str) -> None:
-        self.url, self.name = url, without_secrets(url)
+        """`url` may be a stand-in."""
+        self.url = SecretUrl.of(url)
+        self.name = self.url.name
         self.scheme = url.partition(":")[0].lower()
         self.failure: R3NetError | None = None
         """GDAL can't pass an exception on, and may take a failed read for an empty one. So ask after reading."""
@@ -136,12 +138,12 @@ class Remote:
 
     @cached_property
     def _get(self) -> Callable[[str], Reply]:
-        return (_over_s3 if self.scheme == "s3" else _over_http)(self.url)
+        return (_over_s3 if self.scheme == "s3" else _over_http)(self.url.secret)
 
     @property
     def stamp(self) -> str:
         """Changes with the file's content, as far as the server tells."""
-        return digest_value([self.name, self.size, self.head.version, digest_bytes(self.head.content)])
+        return digest_value([*self.url.identity(), self.size, self.head.version, digest_bytes(self.head.content)])
 
     @property
     def digest(self) -> str:
@@ -167,7 +169,7 @@ class Remote:
             return retrying(self._attempt, start, end)
         except Dropped as error:
             cure = "check the URL and the connection, then repeat the command"
-            raise R3NetError(f"{self.name}: unreadable after {ATTEMPTS} tries ({error}); {cure}") from None
+            raise MachineError(f"{self.name}: unreadable after {ATTEMPTS} tries ({error}); {cure}") from None
         except R3NetError as error:
             raise R3NetError(f"{self.name}: {error}") from None
 

@@ -8,6 +8,7 @@ import numpy as np
 from rasterio import Affine
 from rasterio.crs import CRS
 
+from r3net.artifacts.urls import without_secrets
 from r3net.io.borders import find_borders
 from r3net.io.datasets import open_dataset, place_of_dataset, reading
 from r3net.io.place import Place
@@ -15,14 +16,13 @@ from r3net.io.raster import Pixels, Raster
 from r3net.io.raster_files import Bands
 from r3net.io.remote import Remote
 from r3net.io.sources import Content
-from r3net.io.urls import without_secrets
 from r3net.io.warp import SAME_GRID, Box, Grid, Warped, period_of, window_under
 
 
 class Sheet(NamedTuple):
     """What a raster's header says."""
 
-    source: str  # a path, or a URL that the user gave
+    source: str  # a path, or the stand-in of a URL that the user gave
     size: tuple[int, int]
     crs: CRS | None
     transform: Affine
@@ -55,7 +55,7 @@ def read_sheet(source: Path | Remote) -> Sheet:
     with reading(source), source.open() if isinstance(source, Remote) else open_dataset(source) as file:
         count = file.count - (file.colorinterp[-1].name == "alpha")
         layout = f"{count} band{'s' * (count > 1)} of {file.dtypes[0]}"
-        name = source.url if isinstance(source, Remote) else str(source)
+        name = str(source.url if isinstance(source, Remote) else source)
         is_striped = file.block_shapes[0][1] >= file.width and (file.driver != "GTiff" or bool(file.compression))
         return Sheet(name, (file.width, file.height), *place_of_dataset(file, source), layout, is_striped)
 

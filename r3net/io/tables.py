@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from r3net.artifacts.errors import R3NetError
+from r3net.artifacts.urls import is_url, scrubbed, without_secrets
 from r3net.io.paths import Finder
 
 Row = dict[str, Any]
@@ -89,6 +90,8 @@ def _jsonl_rows(lines: Iterator[str]) -> Iterator[Cells]:
 
 def _image_path(text: str, place: str, find: Finder) -> str:
     path = text.replace("\\", "/")
+    if is_url(path):
+        raise R3NetError(f"{place}: {without_secrets(path)} is a URL, and a list names only files. Download it.")
     if re.match("[A-Za-z]:/", path) and os.name != "nt":
         raise R3NetError(f"{place}: {text} is on a Windows drive. Write paths relative to the file.")
     if "\0" in path or "\n" in path:
@@ -107,8 +110,12 @@ def _row(cells: Row, place: str, required: tuple[str, ...], optional: tuple[str,
         text = "" if value is None else str(value).strip()
         if name in required and not text:
             raise R3NetError(f'{place}: "{name}" is empty. Fill it in, or remove the row.')
-        row[name] = " ".join(text.split()) if name.startswith("caption") else text
+        row[name] = " ".join(text.split()) if name.startswith("caption") else _shown(text) if name == "id" else text
     return row | {name: _image_path(row[name], place, find) for name in PATHS if row.get(name)}
+
+
+def _shown(cell: object) -> str:
+    return scrubbed(without_secrets(str(cell or "").strip()))
 
 
 def read_rows_or_errors(
@@ -128,8 +135,8 @@ def read_rows_or_errors(
                     raise R3NetError(f"{path}, line {number}: {cause}")
                 row, fault = _row(cells, f"{path}, line {number}", required, optional, find), None
             except R3NetError as error:
-                row, fault = {name: str(cells.get(name) or "").strip() for name in (*required, *optional)}, error
-            yield number, row | {name: str(cells.get(name) or "").strip() for name in unchecked}, fault
+                row, fault = {name: _shown(cells.get(name)) for name in (*required, *optional)}, error
+            yield number, row | {name: _shown(cells.get(name)) for name in unchecked}, fault
 
 
 def read_rows(

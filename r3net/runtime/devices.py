@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from filelock import FileLock, Timeout
 
-from r3net.artifacts.errors import R3NetError
+from r3net.artifacts.errors import MachineError
 
 logger = logging.getLogger("r3net")
 
@@ -37,9 +37,9 @@ def _gpu_index(name: str, lane: int) -> int:
     if named or place >= len(usable):
         index, found = int(named) + lane if named else place, torch.cuda.device_count()
         if index >= found:
-            raise R3NetError(f"cuda:{index} is needed, and torch sees {found} GPUs. Change --device or --devices.")
+            raise MachineError(f"cuda:{index} is needed, and torch sees {found} GPUs. Change --device or --devices.")
         if index not in usable or not named:
-            raise R3NetError(
+            raise MachineError(
                 f"This build of torch can run on {len(usable)} of the {found} GPUs, and not on the one needed. "
                 "Install one for your GPU (https://pytorch.org/get-started), or change --device or --devices."
             )
@@ -51,7 +51,7 @@ def choose_device(name: str, lane: int = 0) -> torch.device:
     """`lane` counts GPUs on from the named one."""
     if name == "mps":
         if not torch.backends.mps.is_available():
-            raise R3NetError("torch sees no Apple GPU (mps). Choose another --device.")
+            raise MachineError("torch sees no Apple GPU (mps). Choose another --device.")
         logger.warning("--device mps is untried. If it fails, use --device cpu.")
         return torch.device("mps")
     if name == "auto" and torch.cuda.is_available() and not usable_gpus():

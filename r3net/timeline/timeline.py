@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from r3net.artifacts.errors import R3NetError
+from r3net.artifacts.errors import R3NetError, skippable
 from r3net.io.folders import images_in
 from r3net.io.frames import Frame, Moment, Stills
 from r3net.timeline.background import Plate
@@ -43,7 +43,7 @@ def open_frames(source: Path, every: float | None = None) -> "Stills | Video":
     count, fault = 0, ""
     for frame in frames:
         if isinstance(frame, R3NetError):
-            fault = fault or f" {frame}"
+            fault = fault or f" {skippable(frame)}"
         elif (count := count + 1) == 2:
             return frames
     raise R3NetError(f"{source} gives {count} of the two frames needed. Check it.{fault}")
@@ -115,7 +115,7 @@ class Timeline:
         watcher, bands = None, self.captioner.scenes.bands
         for frame in frames:
             if isinstance(frame, R3NetError):
-                yield frame
+                yield skippable(frame)
                 continue
             if self.captioner.scenes.tile:  # the user is after things too small for the small frame
                 frame.is_plain = False
@@ -131,7 +131,7 @@ class Timeline:
                         yield from self._event(watcher.witness, before, frame, folder)
                     watcher.see(frame, pixels)
                 except R3NetError as error:
-                    yield R3NetError(f"{frame.moment.name}: {error}")
+                    yield R3NetError(f"{frame.moment.name}: {skippable(error)}")
                     continue
                 before, earlier = (frame, pixels) if frame.is_sampled else (before, earlier)
             self.counts["frames"] += frame.is_sampled

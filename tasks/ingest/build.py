@@ -9,7 +9,8 @@ from pathlib import Path
 from tqdm import tqdm
 
 from r3net.artifacts.cache import Build, Cache, Entry
-from r3net.artifacts.errors import R3NetError, listing, tamed
+from r3net.artifacts.errors import R3NetError, listing, skippable, tamed
+from r3net.artifacts.files import write_atomically
 from r3net.artifacts.label_summary import SHEET, write_label_summary
 from r3net.artifacts.pairs import SPLITS, Dataset, read_pairs, write_pairs
 from r3net.io.picture import Picture, open_image
@@ -41,7 +42,7 @@ def _size_or_problem(path: Path) -> list[int] | str:
                 image.read((0, 0, *image.size), image.sample_size)
             return list(image.size)
     except R3NetError as error:
-        return str(error)
+        return str(skippable(error))
 
 
 def _refuse(problems: list[str], what: str, job: Job) -> None:
@@ -49,8 +50,8 @@ def _refuse(problems: list[str], what: str, job: Job) -> None:
         message = f"{len(problems):,} of the {what} can't be used. Mend them, or remove their pairs:"
         message += listing(problems, SHOWN)
         if len(problems) > SHOWN:
-            full_list = Path(job.workdir, "unusable-images.txt")
-            full_list.write_text("\n".join(problems) + "\n", encoding="utf-8")
+            full_list = Cache(job.workdir).root / "unusable-images.txt"
+            write_atomically(full_list, "".join(f"{problem}\n" for problem in problems).encode())
             message += f"\nAll are listed in {full_list}."
         raise R3NetError(message)
 

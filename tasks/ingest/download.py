@@ -7,31 +7,50 @@ import zlib
 from pathlib import Path
 
 import gdown
+from tqdm import tqdm
 
 from r3net.artifacts.digests import digest_value
-from r3net.artifacts.errors import R3NetError
+from r3net.artifacts.errors import MachineError, R3NetError
+from r3net.artifacts.urls import SecretUrl
+from r3net.runtime.downloads import cause_of, retried
 from r3net.tasks.ingest.sources import Archive
 
 TIMEOUT = (8, 30)  # seconds to connect, and between bytes
-RETRIES = 3
 
 
-def _download(url: str, scratch: Path) -> Path:
-    """What arrived before a cut stays in `scratch`, and the next try asks only for the rest."""
-    target = scratch / digest_value(url)[:16]
+def _attempt(url: SecretUrl, target: Path) -> None:
+    """gdown asks only for what a cut left out. If the server can't send that, the next attempt starts over."""
+    with tqdm(desc="download", unit="B", unit_scale=True, disable=None) as bar:
+
+        def progress(done: int, total: int | None) -> None:
+            bar.total = total
+            bar.update(done - bar.n)
+
+        try:  # unless it is quiet, it prints the URL
+            gdown.download(
+                url.secret, str(target), True, resume=True, use_cookies=False, timeout=TIMEOUT, progress=progress
+            )
+        except gdown.DownloadError as error:
+            for part in target.parent.glob(f"{target.name}*.part") if "byte range" in str(error) else ():
+                part.unlink()
+            raise
+
+
+def _download(link: str, scratch: Path) -> Path:
+    """What arrived before a cut stays in `scratch`, for the next command too."""
+    url = SecretUrl.of(link)
+    target = scratch / digest_value([*url.identity()])[:16]
     try:
-        gdown.download(url, str(target), resume=True, use_cookies=False, timeout=TIMEOUT, retries=RETRIES)
+        retried(lambda: _attempt(url, target))
     except Exception as error:  # gdown's own, and those of its HTTP library
         if isinstance(error, OSError) and error.errno:
             raise
-        kept = (
-            " Repeat the command to resume it."
-            if any(p.stat().st_size for p in scratch.glob(f"{target.name}*"))
-            else ""
+        is_begun = any(part.stat().st_size for part in scratch.glob(f"{target.name}*"))
+        cause = (
+            " ".join(str(error).split())[:200] if isinstance(error, gdown.FileURLRetrievalError) else cause_of(error)
         )
-        raise R3NetError(
-            f"The download of {url} failed ({type(error).__name__}: {' '.join(str(error).split())[:200]}).{kept}"
-        ) from error
+        advice = " Repeat the command to resume it." * is_begun
+        raise MachineError(f"The download of {url.name} failed ({cause}).{advice}") from None
     with target.open("rb") as file:
         is_page = file.read(200).lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<")
     if is_page:

@@ -8,21 +8,21 @@ from pathlib import Path
 from filelock import FileLock
 
 from r3net.artifacts.errors import R3NetError
+from r3net.artifacts.saving import new_folder
 from r3net.tasks.ingest.scan import MissingAnnotations, expected_layout, read_annotations
 from r3net.tasks.ingest.settings import DEMOS, DataSettings
 from r3net.tasks.ingest.sources import SOURCES, Archive, where_to_get
 
 
-def _make(folder: Path, fill: Callable[[Path], None]) -> None:
-    """The parent of the draft that `fill` gets outlives a failure."""
-    draft = folder.with_name(f".{folder.name}.partial") / "draft"
+def _make(folder: Path, fill: Callable[[Path, Path], None]) -> None:
+    """`fill` gets a draft of the folder, and a place for downloads that outlives a failure."""
+    downloads = folder.with_name(f".{folder.name}.partial")
     with FileLock(folder.with_name(f".{folder.name}.lock")):
         if not folder.exists():
-            shutil.rmtree(draft, ignore_errors=True)
-            draft.mkdir(parents=True)
-            fill(draft)
-            draft.rename(folder)
-            shutil.rmtree(draft.parent)
+            downloads.mkdir(exist_ok=True)
+            with new_folder(folder) as draft:
+                fill(draft, downloads)
+            shutil.rmtree(downloads)
 
 
 def _download(dataset: str, folder: Path, url: str | None) -> None:
@@ -31,8 +31,8 @@ def _download(dataset: str, folder: Path, url: str | None) -> None:
     source = SOURCES.get(dataset, Archive(""))
     archive = url or source.archive
 
-    def fill(draft: Path) -> None:
-        fetch(source, archive, draft, scratch=draft.parent)
+    def fill(draft: Path, downloads: Path) -> None:
+        fetch(source, archive, draft, downloads)
         try:
             read_annotations(DataSettings(dataset), draft)
         except MissingAnnotations as error:
@@ -60,4 +60,4 @@ def obtain(dataset: str, folder: Path, url: str | None, scenes: int) -> None:
 
     print(f"Rendering the {dataset} dataset into {folder}", file=sys.stderr)
     draw = captioned_scene if dataset == "demo" else hard.captioned_scene
-    _make(folder, lambda draft: write_dataset(draft, scenes, draw))
+    _make(folder, lambda draft, _: write_dataset(draft, scenes, draw))

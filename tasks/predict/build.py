@@ -14,13 +14,13 @@ from PIL import Image
 from r3net.artifacts.cache import Build
 from r3net.artifacts.errors import R3NetError
 from r3net.artifacts.shards import Ground, write_ground, write_lines
+from r3net.artifacts.urls import is_url
 from r3net.caption import Caption
 from r3net.captioner import Captioner
 from r3net.io.raster import Raster
 from r3net.io.remote import Remote
 from r3net.io.scene import Scene
 from r3net.io.sheets import Cutout, Sheet, offset_between, open_sheet
-from r3net.io.urls import is_url
 from r3net.io.warp import Box, share_a_grid, window_under
 from r3net.io.zones import NothingToCompare, Zone
 from r3net.outputs.maps import outline_of

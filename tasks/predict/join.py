@@ -98,8 +98,12 @@ def build(job: Job, build: Build) -> None:
             for line in outputs.lines():
                 lines.add(line)
         else:
-            summary = _join_list(shards, lines, build.out)
+            summary = _join_list(shards, lines, build.out) | {"unpaired": about["unpaired"]}
     warnings = [*about["warnings"], *summary.pop("warnings", ())]
+    if count := len(about["unpaired"]):
+        warnings.append(
+            f'Images with no partner of the same name were not compared: {count:,}, listed under "unpaired".'
+        )
     warnings += [text for text, _ in lines.warnings.most_common(MOST_LISTED)]
     summary = {"format": FORMAT, "changed": bool(lines.counts["changed"]), **summary, "warnings": warnings}
     write_json(build.out / SUMMARY, summary)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from r3net.artifacts.digests import digest_value
-from r3net.artifacts.errors import R3NetError, tamed
+from r3net.artifacts.errors import R3NetError, skippable
 from r3net.tasks.predict.plan import Shard, stamp
 
 LONGEST = 4  # times the usual number of pairs
@@ -30,7 +30,7 @@ def list_shards(folder: Path, rows: Iterable[Row], usual: int, digest: Callable[
             digests = [path and digest(path) for path in paths]
         except (OSError, R3NetError) as error:
             cause = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) else str(error)
-            names["error"] = tamed(cause)
+            names["error"] = str(skippable(R3NetError(cause)))
         else:
             shard["inputs"]["pairs"].append(digests)
             shard["pairs"].append([path and str(path) for path in paths])

@@ -40,8 +40,7 @@ def shard_recipe(whole: Recipe, shard: Shard) -> Recipe:
 
 def write_plan(path: Path, whole: Recipe, about: dict[str, Any], shards: Iterable[Shard]) -> str:
     """Gives a digest of all that the outputs depend on."""
-    digest = digest_value([about.get(name) for name in ("grid", "pixels", "zones", "warnings")])
-    path.touch(0o600)  # a signed URL is a secret
+    digest = digest_value([about.get(name) for name in ("grid", "pixels", "zones", "warnings", "unpaired")])
     with path.open("w", encoding="ascii") as file:
         print(json.dumps(about), file=file)
         for shard in shards:

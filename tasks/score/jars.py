@@ -5,11 +5,12 @@ import os
 import shutil
 import sys
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from r3net.artifacts.errors import R3NetError
 from r3net.artifacts.files import user_cache
+from r3net.runtime.downloads import cause_of, retried
 from r3net.tasks.score.jvm import Jvm
 from r3net.tasks.score.settings import COLUMNS, METRICS
 
@@ -59,10 +60,12 @@ def install_spice(repository: str = MAVEN_CENTRAL) -> Path:
 
     pooch.get_logger().setLevel("WARNING")
     for (name, sha256), jar in zip(SPICE_DOWNLOADS.items(), downloaded_jars(), strict=True):
+        download = partial(pooch.retrieve, f"{repository}/{name}", f"sha256:{sha256}", jar.name, jar.parent)
         try:
-            pooch.retrieve(f"{repository}/{name}", f"sha256:{sha256}", jar.name, jar.parent, progressbar=os.isatty(2))
-        except (OSError, ValueError) as error:  # the latter is a wrong checksum
-            raise R3NetError(f"{jar.name} could not be fetched from {repository}: {error}") from None
+            retried(partial(download, progressbar=os.isatty(2)))
+        except (OSError, ValueError) as error:
+            cause = "its SHA256 is not the published one" if "SHA256" in str(error) else cause_of(error)
+            raise R3NetError(f"{jar.name} could not be fetched from {repository} ({cause}).") from None
     return downloaded_jars()[0].parent
 
 

@@ -14,13 +14,13 @@ def bootstrap_interval(values: np.ndarray) -> list[float]:
     return [float(bound) for bound in np.percentile(means, [2.5, 97.5])]
 
 
-class Difference(NamedTuple):
+class Significance(NamedTuple):
     mean: float
     margin: float  # half of its 95% interval
     p: float  # two-sided
 
 
-def difference(ours: np.ndarray, theirs: np.ndarray) -> Difference | None:
+def difference(ours: np.ndarray, theirs: np.ndarray) -> Significance | None:
     """Tests two models' scores (seeds, pairs) on the same pairs. None if neither has a second seed.
 
     Seeds and pairs are crossed random effects. The variance of the difference is that between seeds, as in Student's
@@ -40,10 +40,10 @@ def difference(ours: np.ndarray, theirs: np.ndarray) -> Difference | None:
     of_pairs = max(0.0, by_pair.var(ddof=1) / pairs - of_noise)
     mean, variance = float(by_pair.mean()), of_seeds + of_pairs
     if variance < 1e-20:
-        return Difference(mean, 0.0, float(abs(mean) < 1e-9))
+        return Significance(mean, 0.0, float(abs(mean) < 1e-9))
     freedom = variance**2 / (of_seeds**2 / freedom + of_pairs**2 / (pairs - 1))
     error = np.sqrt(variance)
-    return Difference(mean, float(stdtrit(freedom, 0.975) * error), float(2 * stdtr(freedom, -abs(mean) / error)))
+    return Significance(mean, float(stdtrit(freedom, 0.975) * error), float(2 * stdtr(freedom, -abs(mean) / error)))
 
 
 def average_precision(scores: np.ndarray, truth: np.ndarray) -> float:

@@ -5,29 +5,33 @@ import sys
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
 from safetensors.torch import load
 
-from r3net.artifacts.bundle import Bundle, Part
+from r3net.artifacts.bundle import Bundle, Part, write_part
 from r3net.artifacts.cache import Build
 from r3net.artifacts.errors import R3NetError
 from r3net.artifacts.features import FeatureStore
+from r3net.artifacts.history import write_history
 from r3net.artifacts.pairs import Dataset, Pair, read_pairs
 from r3net.model.additions.region_net import RegionNet
 from r3net.model.additions.region_shape import COARSE, RegionShape
 from r3net.model.additions.scaling import take_statistics
 from r3net.predictors.trained.networks import as_part
 from r3net.regions.labels import VALIDATION_PAIRS, labels_of, load_labelled, load_spectra
+from r3net.runtime.devices import claim_device, device_notes
 from r3net.runtime.job import Job
 from r3net.runtime.prefetch import prefetched
+from r3net.tasks.train.captions import first_model
 from r3net.tasks.train.crop_store import READERS, CropStore
 from r3net.tasks.train.crops import CropSampler
 from r3net.tasks.train.region_batches import RegionObjective, region_batches
 from r3net.tasks.train.settings import RegionSettings
 from r3net.text.no_change import labelled_pairs
+from r3net.training.data import set_determinism
 from r3net.training.distributed import Replica
 from r3net.training.feature_source import room
 from r3net.training.loop import TrainingLoop, Wording
@@ -41,12 +45,6 @@ WEIGHT_DECAY = 0.05
 SAMPLED_PAIRS, SAMPLED_PIXELS = 64, 4096  # for the statistics of features and bands
 BAND_TAIL, BAND_MARGIN = 0.005, 0.2  # a band's range leaves out this share at each end, and then grows by this share
 WORDING = Wording("regions", "--region-learning-rate", "crops")
-
-
-class TrainedRegions(NamedTuple):
-    part: Part
-    history: dict[str, Any]
-    speed: dict[str, Any]
 
 
 def _survey(dataset: Dataset, pairs: list[Pair], data: Path) -> tuple[int, float]:
@@ -121,12 +119,14 @@ def _schedule(job: Job, shape: RegionShape, pairs: int) -> CosineSettings:
     )
 
 
-def train_regions(job: Job, build: Build, device: torch.device, first: Bundle | None) -> TrainedRegions:
+def train_regions(job: Job, build: Build) -> None:
+    device, first = claim_device(job.runtime.device), first_model(job)
+    set_determinism(job.settings(TrainSettings))
     settings, dataset, data = job.settings(RegionSettings), read_pairs(job.source("ingest")), job.source("data")
     pairs, features = labelled_pairs(dataset, "train"), FeatureStore(job.source("features"))
     side, least_area = _survey(dataset, pairs, data)
     shape = _shape(settings, features.shape[0], side, pairs, data)
-    schedule, build = _schedule(job, shape, len(pairs)), replace(build, scratch=build.scratch / "regions")
+    schedule = _schedule(job, shape, len(pairs))
     print(
         f"train: regions from {len(pairs):,} pairs{', both ways round' * shape.knows_direction}, "
         f"seen at {shape.side} pixels, for {schedule.steps:,} steps",
@@ -154,4 +154,6 @@ def train_regions(job: Job, build: Build, device: torch.device, first: Bundle | 
         "both_ways": shape.knows_direction,
     }
     history |= {"step": schedule.steps, "losses": training.progress.losses}
-    return TrainedRegions(as_part(network.state_dict(), **asdict(shape), small_area=least_area), history, speed)
+    write_part(build.out, "regions", as_part(network.state_dict(), **asdict(shape), small_area=least_area))
+    write_history(build.out, {"regions": history})
+    build.notes.update(device_notes(device, trainer.precision), processes=1, speed=speed)

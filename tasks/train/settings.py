@@ -1,7 +1,9 @@
 from dataclasses import asdict, dataclass, fields, replace
 from typing import Any, Literal
 
+from r3net.artifacts.code import LINKS
 from r3net.artifacts.errors import R3NetError
+from r3net.artifacts.recipe import Recipe
 from r3net.model.settings import ModelSettings
 from r3net.training.settings import TrainSettings
 
@@ -51,3 +53,11 @@ def without_captions(
     except ValueError as error:
         raise R3NetError(f"{error}.") from None
     return model | {name: value for name, value in asdict(train).items() if name in FOR_ANY_MODEL} | asdict(regions)
+
+
+def regions_recipe(train: Recipe) -> Recipe:
+    """Gives the part of the train stage's recipe that decides the region network."""
+    own = [field.name for field in fields(RegionSettings)]
+    settings = {name: train.settings[name] for name in (*own, "seed", "precision", "deterministic")}
+    inputs = {name: value for name, value in train.inputs.items() if name not in ("variant code", "vocabulary")}
+    return Recipe("regions", settings, inputs, {LINKS: train.inputs["regions code"]})

@@ -8,10 +8,11 @@ import tempfile
 from pathlib import Path
 
 from r3net.artifacts.errors import R3NetError
-from r3net.artifacts.files import user_cache
+from r3net.artifacts.files import atomically, user_cache
 
 NAME, VERSION = "en_core_web_sm", "3.8.0"
 TAGGING_FILES = ("config.cfg", "tok2vec/model", "tagger/model", "tagger/cfg", "attribute_ruler/patterns")
+# spaCy's own download needs GitHub. Many clusters reach only a mirror of conda-forge, through one of these.
 CONDA_CLIENTS = ("micromamba", "mamba", "conda")
 
 
@@ -51,8 +52,8 @@ def install_tagger() -> Path:
                 package,
             )
             model = next(prefix.rglob(f"{NAME}-{VERSION}/config.cfg")).parent
-            # A copy, since conda's files may be links into its own cache.
-            shutil.copytree(model, Path(scratch, "copy")).rename(user_cache() / model.name)
+            with atomically(user_cache() / model.name) as draft:
+                shutil.copytree(model, draft)  # since conda's files may be links into its own cache
     else:
         _run(sys.executable, "-m", "spacy", "download", NAME)
         importlib.invalidate_caches()

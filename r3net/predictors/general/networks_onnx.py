@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 from safetensors.numpy import load
 
-from r3net.artifacts.errors import R3NetError
+from r3net.artifacts.errors import MachineError
 from r3net.artifacts.export import (
     DINO,
     HEAD,
@@ -79,7 +79,7 @@ class OnnxTowers:
         stored = self.vectors
         if new := [name for name in names if word_key(name, templates) not in stored]:
             if not find_spec("torch"):
-                raise R3NetError(
+                raise MachineError(
                     f"{self.folder} does not know the name {new[0]}, and learning one needs torch. "
                     "Export again, with that name in --look-for."
                 )

@@ -1,6 +1,5 @@
 """The general model's public weights: where they are on the Hugging Face hub, and where they are kept."""
 
-import hashlib
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,10 +8,12 @@ from typing import Any, NamedTuple
 
 from safetensors import SafetensorError, safe_open
 
-from r3net.artifacts.errors import R3NetError
-from r3net.artifacts.files import user_cache
+from r3net.artifacts.digests import digest_file
+from r3net.artifacts.errors import MachineError
+from r3net.artifacts.files import atomically, user_cache
 from r3net.backbones.hub import WEIGHTS, _downloaded, fetch
 from r3net.model.backbones.catalogue import NAMED, Source
+from r3net.runtime.downloads import cause_of, retried
 
 DINO = NAMED["dinov2_small"]
 SIGLIP = Source("google/siglip2-base-patch16-224", "75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2")
@@ -35,10 +36,9 @@ def _needing(source: Source) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # the hub's client raises its own errors, its HTTP library's and the system's
-        cause = error.__cause__ or error
-        raise R3NetError(
+        raise MachineError(
             f"The general model needs {source.repository}, which is not on this disk, and could not be downloaded from "
-            f"https://huggingface.co ({getattr(cause, 'strerror', None) or type(cause).__name__}). Check the network "
+            f"https://huggingface.co ({cause_of(error)}). Check the network "
             "and the free space. Or run `r3net setup --general` (460 MB) where there is a network, and copy "
             f"its Hugging Face cache (~/.cache/huggingface, or $HF_HOME) and its r3net cache ({user_cache()}) here."
         ) from error
@@ -54,14 +54,14 @@ def _read_range(start: int, stop: int) -> Iterator[bytes]:
         if response.raise_for_status().status_code != 206:
             whole = f"hf download {SIGLIP.repository} --revision {SIGLIP.revision}"
             raise OSError(0, f"the server sends no part of a file; `{whole}` gets it whole")
-        yield from response.iter_bytes(1 << 20)
+        yield from response.iter_bytes()
 
 
 def _download(part: SiglipPart, file: Path) -> None:
     """Writes the part as a safetensors file of its own."""
     from tqdm import tqdm
 
-    header = json.loads(b"".join(_read_range(8, SIGLIP_HEADER)))
+    header = json.loads(retried(lambda: b"".join(_read_range(8, SIGLIP_HEADER))))
     tensors = {name: entry for name, entry in sorted(header.items()) if name.startswith(part.prefix)}
     offsets = [offset for entry in tensors.values() for offset in entry["data_offsets"]]
     start, stop = min(offsets), max(offsets)
@@ -69,19 +69,19 @@ def _download(part: SiglipPart, file: Path) -> None:
         entry["data_offsets"] = [offset - start for offset in entry["data_offsets"]]
     text = json.dumps(tensors).encode()
     text += b" " * (-(8 + len(text)) % 64)
-    digest, draft = hashlib.sha256(head := len(text).to_bytes(8, "little") + text), file.with_suffix(".part")
-    try:
-        bar = tqdm(desc=f"downloading {file.stem}", total=stop - start, unit="B", unit_scale=True, disable=None)
-        with draft.open("wb") as out, bar:
+    head = len(text).to_bytes(8, "little") + text
+    bar = tqdm(desc=f"downloading {file.stem}", total=stop - start, unit="B", unit_scale=True, disable=None)
+    with atomically(file, file.with_suffix(".part")) as draft, bar:
+        with draft.open("wb") as out:
+
+            def read_the_rest() -> None:
+                for chunk in _read_range(SIGLIP_HEADER + start + out.tell() - len(head), SIGLIP_HEADER + stop):
+                    bar.update(out.write(chunk))
+
             out.write(head)
-            for chunk in _read_range(SIGLIP_HEADER + start, SIGLIP_HEADER + stop):
-                digest.update(chunk)
-                bar.update(out.write(chunk))
-        if digest.hexdigest() != part.sha256:
+            retried(read_the_rest)
+        if digest_file(draft) != part.sha256:
             raise OSError(0, "what came has the wrong checksum")
-        draft.replace(file)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def siglip_file(part: SiglipPart) -> Path:
@@ -115,4 +115,4 @@ def read_tensors(file: Path, prefix: str, framework: str) -> dict[str, Any]:
             names = opened.keys()
             return {name.removeprefix(prefix): opened.get_tensor(name) for name in names if name.startswith(prefix)}
     except (SafetensorError, OSError):
-        raise R3NetError(f"{file.resolve()} is damaged. Delete it, and repeat.") from None
+        raise MachineError(f"{file.resolve()} is damaged. Delete it, and repeat.") from None

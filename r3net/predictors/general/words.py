@@ -33,7 +33,6 @@ def _file(name: str, templates: Sequence[str]) -> Path:
 
 def _keep(file: Path, vector: np.ndarray) -> OSError | None:
     try:
-        file.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(file, save({"vector": vector}))
     except OSError as error:
         return error

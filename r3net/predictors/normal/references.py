@@ -10,17 +10,16 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
-from r3net.artifacts.digests import FileDigests, digest_bytes, digest_file, digest_value
-from r3net.artifacts.errors import R3NetError
+from r3net.artifacts.code import LINKS, CodeEntry, remembered_digests
+from r3net.artifacts.digests import FileDigests, digest_bytes, digest_value
+from r3net.artifacts.errors import R3NetError, skippable
 from r3net.artifacts.files import user_cache, write_atomically
 from r3net.controls import Controls
 from r3net.io.folders import images_in
 from r3net.io.paths import with_home
-from r3net.io.raster_files import Bands
+from r3net.io.raster_files import Bands, digest_with_sidecars
 from r3net.io.scene import Scene
 from r3net.predictors.general.encoders import Encoders
-from r3net.predictors.general.weights import DINO
-from r3net.predictors.normal import corners, encoding, framing, matching, pose
 from r3net.predictors.normal.bank import Arrays, Bank, packed, template_arrays, template_from, unpacked
 from r3net.predictors.normal.encoding import SIDE, Fitted, Template, fitted
 from r3net.predictors.normal.matching import Matcher
@@ -40,13 +39,18 @@ def find_references(folder: str) -> list[Path]:
     return paths
 
 
+def _code() -> str:
+    """Digests all that reads and encodes an image. That includes the revision of DINOv2's weights."""
+    entry = CodeEntry([f"{__name__}.References", f"{Encoders.__module__}.Encoders"])
+    return remembered_digests({"normal": entry})["normal"][LINKS]
+
+
 class References:
     def __init__(self, encoders: Encoders, controls: Controls, bands: Bands) -> None:
         self.paths, self.folder = find_references(controls.normal), with_home(controls.normal)
         self.encoders, self.bands, self.nodata, self.aligns = encoders, bands, controls.nodata, controls.align == "auto"
         self.unread: dict[Path, str] = {}
-        code = [digest_file(str(module.__file__)) for module in (corners, encoding, framing, matching, pose)]
-        self.key = [code, DINO.revision, encoders.notes, bands or None, str(self.nodata), self.aligns]
+        self.key = [None if encoders.folder else _code(), encoders.notes, bands or None, str(self.nodata), self.aligns]
         self.cache, self.keeps = user_cache() / "normal", encoders.folder is None  # an export has its own network
 
     def _kept(self, key: object, make: Callable[[], Arrays]) -> Arrays:
@@ -57,7 +61,6 @@ class References:
         arrays = make()
         try:
             if self.keeps:
-                self.cache.mkdir(parents=True, exist_ok=True)
                 write_atomically(path, packed(arrays))
         except OSError as error:
             self.keeps = False
@@ -70,9 +73,9 @@ class References:
         found: dict[str, Path] = {}
         for path in self.paths:
             try:
-                found.setdefault(digests(path.absolute()), path)
+                found.setdefault(digest_with_sidecars(path.absolute(), digests), path)
             except OSError as error:
-                self.unread[path] = f"{path} could not be read ({error.strerror})."
+                self.unread[path] = str(skippable(R3NetError(f"{path} could not be read ({error.strerror}).")))
         with suppress(OSError):  # `_kept` says so
             digests.save()
         return dict(sorted(found.items()))
@@ -86,7 +89,7 @@ class References:
             try:
                 yield self._read(path)
             except R3NetError as error:
-                self.unread[path] = str(error)
+                self.unread[path] = str(skippable(error))
 
     def _template(self, paths: list[Path]) -> Arrays:
         if not (sample := list(islice(self._readable(paths), SAMPLE))):
@@ -98,7 +101,7 @@ class References:
             try:
                 placed = template.place(self._read(path), self.aligns)
             except R3NetError as error:
-                self.unread[path] = str(error)
+                self.unread[path] = str(skippable(error))
                 raise
             return {"features": template.encode(self.encoders, placed.pixels), "matrix": placed.matrix}
 

@@ -15,6 +15,7 @@ from r3net.model.additions.region_shape import RegionShape, Thresholds
 from r3net.model.backbones.catalogue import REPOSITORY, Blueprint, source_of
 from r3net.model.settings import MOST_WORDS, DataShape, ModelSettings
 from r3net.registry.names import LSTM_VARIANTS
+from r3net.runtime.downloads import cause_of, is_busy, retried
 
 
 def find_model(model: str | Path) -> Path:
@@ -28,15 +29,12 @@ def find_model(model: str | Path) -> Path:
         )
     from huggingface_hub import snapshot_download
 
+    wanted = ["*.json", "*.safetensors", "*.onnx", "*.onnx_data", "zones/*", "normal.png"]
     try:
-        return Path(
-            snapshot_download(
-                model, allow_patterns=["*.json", "*.safetensors", "*.onnx", "*.onnx_data", "zones/*", "normal.png"]
-            )
-        )
+        return Path(retried(lambda: snapshot_download(model, allow_patterns=wanted), is_busy))
     except Exception as error:  # the hub's client raises its own errors, its HTTP library's and the system's
         raise R3NetError(
-            f"{model} is not a folder, and could not be fetched from the Hugging Face hub ({type(error).__name__})."
+            f"{model} is not a folder, and could not be fetched from the Hugging Face hub ({cause_of(error)})."
         ) from error
 
 

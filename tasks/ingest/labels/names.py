@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from urllib.parse import unquote
 
 from r3net.artifacts.pairs import Pair
-from r3net.io.paths import folded
+from r3net.artifacts.saving import folded
 
 SPLIT_NAMES = {"training": "train", "valid": "val", "validation": "val", "dev": "val", "testing": "test"}
 SIDE_FOLDERS = (

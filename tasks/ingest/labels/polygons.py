@@ -10,7 +10,7 @@ from rasterio import Affine
 
 from r3net.artifacts.errors import R3NetError, suggestion
 from r3net.artifacts.pairs import IGNORED
-from r3net.io.paths import folded
+from r3net.artifacts.saving import folded
 from r3net.io.vectors import DEGREES, VectorLayer, read_layers, reprojected
 from r3net.tasks.ingest.labels.classes import NONE, Key, Naming, as_key
 from r3net.tasks.ingest.labels.shapes import ShapeMask

@@ -3,15 +3,12 @@
 The seal travels with the file, and an edit breaks it: a mask that someone has corrected is theirs.
 """
 
-import json
 import os
 import struct
 import zlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import BinaryIO
-
-from r3net.artifacts.files import json_text
 
 BLOCK = 1 << 20
 
@@ -67,20 +64,3 @@ def is_sealed(path: Path) -> bool:
         return False
     with path.open("rb") as file:
         return mark(_checksum(file, length)) + tail == file.read()
-
-
-def is_released_geojson(path: Path) -> bool:
-    """Release 0.2 sealed nothing. Its polygons can be told by their keys and layout; its masks and figures can't."""
-    if path.suffix.lower() not in (".geojson", ".json"):
-        return False
-    with path.open("rb") as file:
-        if not file.read(64).startswith(b'{"type": "FeatureCollection", "features": ['):
-            return False
-    try:
-        content = json.loads(text := path.read_text(encoding="utf-8"))
-        keys = {frozenset(feature["properties"]) for feature in content["features"]}
-        is_as_written = len(content) == 2 and text == json_text(content, None)
-    except (ValueError, TypeError, KeyError, RecursionError):
-        return False
-    allowed = {"label", "score", "caption", "change", "area_m2"}
-    return is_as_written and all({"label", "score", "area_m2"} <= found <= allowed for found in keys)
