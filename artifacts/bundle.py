@@ -16,6 +16,7 @@ CONFIG, WORDS, WEIGHTS = FILES = ("config.json", "vocabulary.json", "model.safet
 # The report adds these to a run's copy.
 RUN_SETTINGS, CARD = "settings.json", "README.md"
 BACKBONE, BACKBONE_ORIGIN = "backbone.safetensors", "backbone.json"
+STORED_TENSORS = {"shrinkage": "excused"}  # a field of a part → its name in the file, where that differs
 
 
 class Part(NamedTuple):
@@ -105,6 +106,11 @@ def read_bundle(folder: Path) -> Bundle:
             f"The files in {folder} are damaged or edited, or come from different models. Copy the folder again."
         )
     return bundle
+
+
+def tells_changes(bundle: Bundle) -> bool:
+    """Whether its regions have a `change`. Those of release 0.2's models stay as they were, with none."""
+    return "regions" in bundle.parts and "knows_direction" in bundle.parts["regions"].config
 
 
 def write_part(folder: Path, name: str, part: Part) -> None:

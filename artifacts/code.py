@@ -289,3 +289,8 @@ def remembered_digests(entries: dict[str, CodeEntry]) -> dict[str, dict[str, str
     with suppress(OSError):  # then the next command parses them too
         write_checked(memo, json.dumps(found).encode())
     return found
+
+
+def is_comparable(code: dict[str, str]) -> bool:
+    """Whether a stored recipe's code is listed by definition. Earlier releases listed it otherwise."""
+    return LINKS in code

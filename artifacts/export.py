@@ -11,7 +11,14 @@ from r3net.artifacts.files import read_json, read_versioned, write_json
 
 FORMAT = 3  # 1 was always a trained model, with no controls in its settings; up to 2, a decoder was an LSTM
 FILE = "export.json"
-GRAPHS = ("backbone", "look", "summarise", "step", "mark")  # of a trained model
+# A trained model's graphs → their names in an export.
+GRAPHS = {
+    "backbone": "backbone",
+    "pair_encoder": "look",
+    "summarise": "summarise",
+    "step": "step",
+    "region_head": "mark",
+}
 DINO, SIGLIP, HEAD, WORDS = "dino.onnx", "siglip.onnx", "head.safetensors", "words.safetensors"  # of the general one
 ZONES = "zones"  # a folder: copies of the files that --ignore and --only named
 CHECKED = (".onnx", ".onnx_data", ".safetensors")
@@ -61,7 +68,7 @@ def default_settings(folder: Path) -> dict[str, Any]:
 
 
 def graph_file(folder: Path, name: str) -> Path:
-    return folder / f"{name}.onnx"
+    return folder / f"{GRAPHS.get(name, name)}.onnx"
 
 
 def weights_file(graph: Path) -> Path:
@@ -90,7 +97,7 @@ def _checksum(folder: Path, export: Export) -> str:
 
 
 def write_export(folder: Path, side: int, resampling: str, precision: str) -> None:
-    graphs = {name: digest_file(file) for name in GRAPHS if (file := graph_file(folder, name)).exists()}
+    graphs = {name: digest_file(file) for name in GRAPHS.values() if (file := graph_file(folder, name)).exists()}
     export = Export(graphs, side, resampling, precision)
     about = {"format": FORMAT, "kind": "trained", **export._asdict(), "checksum": _checksum(folder, export)}
     write_json(folder / FILE, about)
@@ -99,7 +106,7 @@ def write_export(folder: Path, side: int, resampling: str, precision: str) -> No
 def read_export(folder: Path) -> Export:
     content = read_versioned(folder / FILE, FORMAT)
     export = Export._make(map(content.get, Export._fields))
-    if content.get("checksum") != _checksum(folder, export) or not export.graphs.keys() <= set(GRAPHS):
+    if content.get("checksum") != _checksum(folder, export) or not export.graphs.keys() <= set(GRAPHS.values()):
         raise _edited(folder)
     return export
 

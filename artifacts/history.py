@@ -7,7 +7,6 @@ from r3net.artifacts.files import read_versioned, write_json
 
 FORMAT = 1
 FILE = "history.json"
-BLIND = "blind.json"  # the first release chose the image-blind caption while training
 LOG, TENSORBOARD = "train.log", "tensorboard"
 
 
@@ -18,7 +17,3 @@ def write_history(folder: Path, history: dict[str, Any]) -> None:
 def read_history(folder: Path) -> dict[str, Any]:
     """Has "losses" and "validations", both lists of rows with a "step", "best_step" and its "validation_captions"."""
     return read_versioned(folder / FILE, FORMAT)
-
-
-def read_blind_caption(folder: Path) -> str:
-    return str(read_versioned(folder / BLIND, FORMAT)["caption"])

@@ -8,18 +8,19 @@ from PIL import Image
 
 from r3net.artifacts.files import read_versioned, write_json
 
-FORMAT = 1
+FORMAT, SUMMARY_FORMAT = 2, 1
 FILE, COMPARED = "shard.json", "compared.png"
-CAPTIONS, SUMMARY = "captions.jsonl", "summary.json"  # of the whole run
+CAPTIONS, SUMMARY = "captions.jsonl", "summary.json"  # of the whole run, as the next are
+GEOPACKAGE, GEOJSON, MASK = "changes.gpkg", "changes.geojson", "mask.tif"
 
 
 class Ground(NamedTuple):
-    """A part of a map. Boxes and outlines are in the pixels of the shard with its margin."""
+    """A part of a map. Boxes and outlines are in the pixels of the shard's box."""
 
     said: dict[str, Any]  # the keys of a caption's line, but its regions and changes
-    pieces: list[dict[str, Any]]  # the regions' parts inside the core, each with its outline as WKB in hexadecimal
-    changes: list[dict[str, Any]]  # a piece has the places of its own
-    regions: int  # with those that lie only in the margin
+    pieces: list[dict[str, Any]]  # each tile's regions, with their outlines as WKB in hexadecimal
+    changes: list[dict[str, Any]]  # a piece has the place of its own, under "of"
+    regions: int  # once the pieces are joined
     is_written: bool  # whether the caption has a model's own words
     compared: int  # pixels of the core
 

@@ -16,8 +16,8 @@ from scipy import ndimage
 
 from r3net import Captioner, Region
 from r3net.artifacts.pairs import Pair
-from r3net.io.images import load_image
-from r3net.io.masks import load_mask
+from r3net.io.pictures.images import load_image
+from r3net.io.pictures.masks import load_mask
 from r3net.regions.matching import f_score, overlaps
 from r3net.regions.region import blobs, filled, painted, window
 from r3net.tasks.ingest.datasets import clevr_change, custom
@@ -100,7 +100,7 @@ def measures(cases: list[Case], found: list[list[Region]]) -> dict[str, float]:
 
 def differencing(tuning: list[Case], cases: list[Case]) -> dict[str, float]:
     def run(cases: list[Case], differences: list[np.ndarray], setting: tuple[float, float]) -> dict[str, float]:
-        return measures(cases, [blobs(apart, *setting).regions for apart in differences])
+        return measures(cases, [blobs(apart, *setting) for apart in differences])
 
     known = [case.difference() for case in tuning]
     best = max(product(LEVELS, (*LEAST_AREAS, 4e-3)), key=lambda one: next(iter(run(tuning, known, one).values())))

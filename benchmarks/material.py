@@ -18,7 +18,7 @@ from r3net.artifacts.vocabulary import SPECIAL_WORDS, Vocab
 from r3net.backbones.extractor import Extractor
 from r3net.backbones.hub import fetch_weights
 from r3net.backbones.settings import FeatureSettings
-from r3net.io.images import load_pixels
+from r3net.io.pictures.images import load_pixels
 from r3net.model.paper.network import R3Net
 from r3net.model.settings import DataShape, ModelSettings
 from r3net.predictors.trained.folder import blueprint_of

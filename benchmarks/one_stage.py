@@ -4,8 +4,8 @@ import sys
 from functools import partial
 
 from pipeline.dag import STAGES
-from pipeline.options import resolve
-from pipeline.plan import Plan
+from pipeline.flags.options import resolve
+from pipeline.planning.plan import Plan
 from r3net.artifacts.cache import Build
 from r3net.artifacts.feature_index import shard_recipes
 from r3net.artifacts.leases import THIS_COMMAND

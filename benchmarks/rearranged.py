@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from r3net.io.masks import load_mask
+from r3net.io.pictures.masks import load_mask
 
 Row = dict[str, str]
 

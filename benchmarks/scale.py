@@ -12,7 +12,7 @@ from pathlib import Path
 
 from benchmarks.captions import random_facts
 from benchmarks.one_stage import SYNTHETIC
-from pipeline.flags import dashed
+from pipeline.flags.fields import dashed
 from r3net.artifacts.digests import SETTLING_NANOSECONDS
 from r3net.rendering.demo.captions import UNCHANGED, describe
 from r3net.rendering.demo.changes import CHANGES, make_scene

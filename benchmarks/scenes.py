@@ -18,8 +18,8 @@ from PIL.Image import fromarray
 from rasterio.windows import Window
 
 import r3net
-from r3net.io.images import load_image
-from r3net.io.masks import load_mask
+from r3net.io.pictures.images import load_image
+from r3net.io.pictures.masks import load_mask
 from r3net.regions.matching import f_score
 from r3net.tasks.ingest.datasets import custom
 

@@ -15,9 +15,9 @@ from fitting.stages import PLAN, stage
 from r3net.predictors.general.encoders import Encoders
 from r3net.predictors.general.evidence import gather
 from r3net.predictors.general.frames import MEANING, EncodedImage
-from r3net.predictors.general.pair import AlignedPair, fitted
-from r3net.predictors.general.registration import moved
+from r3net.predictors.general.pair import AlignedPair, resize
 from r3net.predictors.general.scorer import WEIGHTS, inputs
+from r3net.registration.homography import warp
 
 POINTS, MOST_OF_A_THING = 1500, 50
 MEMBERS, WIDTH, STEPS, BATCH, NOISE = 4, 64, 4000, 512, 0.15
@@ -33,13 +33,13 @@ def examples(shots: list[Shot], encoders: Encoders, rng: np.random.Generator) ->
     for places in combinations(range(len(shots)), 2):
         first, second = rng.permutation(places)
         pair, old, new = AlignedPair(frames[first], frames[second], None), shots[first].things, shots[second].things
-        evidence, shared = gather(pair), fitted(pair.shared, pair.fine) > 0.5
+        evidence, shared = gather(pair), resize(pair.shared, pair.fine) > 0.5
         gone = [
-            moved(fitted(mask, pair.fine), pair.motion, pair.fine) > 0.4 for key, mask in old.items() if key not in new
+            warp(resize(mask, pair.fine), pair.motion, pair.fine) > 0.4 for key, mask in old.items() if key not in new
         ]
-        come = [fitted(mask, pair.fine) > 0.4 for key, mask in new.items() if key not in old]
+        come = [resize(mask, pair.fine) > 0.4 for key, mask in new.items() if key not in old]
         truth = np.array([np.any([np.zeros_like(shared), *masks], 0) for masks in (gone, come)])
-        differences = np.ones(pair.fine), evidence.joint[..., 1], fitted(pair.distances[MEANING], pair.fine)
+        differences = np.ones(pair.fine), evidence.joint[..., 1], resize(pair.distances[MEANING], pair.fine)
         chances = [(shared * one.astype(float).clip(1e-3) ** 2).ravel() for one in differences]
         points = [rng.choice(one.size, POINTS // 3, p=one / one.sum()) for one in chances]
         points += [rng.permutation(np.flatnonzero(mask & shared))[:MOST_OF_A_THING] for mask in gone + come]

@@ -25,7 +25,7 @@ def attention_maps(encoded: Encoded, pairs: ImagePairs) -> Tensor:
     return attention.reshape(len(encoded.memory), -1, pairs.cells.shape[1]).clamp(0, 1).expand(-1, 2, -1)
 
 
-class Look(nn.Module):
+class PairEncoder(nn.Module):
     """Each pair's mean features and, from a caption network, what `Observation` lists after them."""
 
     def __init__(self, network: CaptionModel | None) -> None:

@@ -7,13 +7,13 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from pipeline.flags import Flag, check_known, dashed, flags_of
-from pipeline.host import take_over_process
-from pipeline.options import FLAGS
+from pipeline.flags.fields import Flag, check_known, dashed, flags_of
+from pipeline.flags.options import FLAGS
+from pipeline.terminal.host import take_over_process
 from r3net import __version__
 from r3net.artifacts.errors import R3NetError, describe, plugin_line, suggestion
 from r3net.controls import Controls
-from r3net.io.paths import with_home
+from r3net.io.files.paths import with_home
 from r3net.predictors.general.settings import GeneralSettings
 from r3net.runtime.processes import Terminated, exit_on_sigterm
 

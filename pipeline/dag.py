@@ -6,7 +6,7 @@ ingest ─┬─ features ───┬─ train ── (reinforce) ── calibr
     predict (shards) ── join
 """
 
-from pipeline.options import Options
+from pipeline.flags.options import Options
 from r3net.artifacts.code import CodeEntry, remembered_digests
 from r3net.registry.names import VARIANTS, variant_source
 from r3net.tasks.calibrate.task import CalibrateStage

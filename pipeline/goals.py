@@ -9,14 +9,14 @@ from typing import Any, ClassVar
 
 import luigi
 
-from pipeline.controls import WithControls, typed_controls
 from pipeline.dag import STAGES
-from pipeline.evaluation import LOOK_FOR, MODEL, SPLIT, evaluation_options, inherited
-from pipeline.flagged import Flagged, Text, command_line
-from pipeline.options import Options, configured_flags
-from pipeline.plan import Plan
-from pipeline.plugin_check import check_plugin, needs_check
-from pipeline.summary import summary
+from pipeline.flags.controls import WithControls, typed_controls
+from pipeline.flags.evaluation import LOOK_FOR, MODEL, SPLIT, evaluation_options, inherited
+from pipeline.flags.options import Options, configured_flags
+from pipeline.flags.task import Flagged, Text, command_line
+from pipeline.planning.plan import Plan
+from pipeline.planning.plugin_check import check_plugin, needs_check
+from pipeline.terminal.summary import summary
 from r3net.artifacts.cache import Cache
 from r3net.artifacts.errors import R3NetError
 from r3net.artifacts.leases import Lease, release_finished

@@ -14,8 +14,8 @@ from luigi.configuration import get_config
 from luigi.task_register import Register
 from luigi.worker import TaskProcess
 
-from pipeline.flags import check_known, dashed
-from pipeline.host import take_over_process
+from pipeline.flags.fields import check_known, dashed
+from pipeline.terminal.host import take_over_process
 from r3net.artifacts.errors import R3NetError, describe
 from r3net.runtime.processes import exit_on_sigterm, exit_with_parent
 
@@ -84,7 +84,10 @@ def _set_defaults(flags: list[str]) -> None:
 
 
 def adopt_command_line(arguments: list[str]) -> None:
-    """Another project's command line is left alone, even if its task has the name of one of ours."""
+    """Another project's command line is left alone, even if its task has the name of one of ours.
+
+    It runs at import: Luigi imports `--module`, then parses flags and reads settings before any task exists.
+    """
     words = [word for argument in arguments for word in argument.split("=", 1)]
     is_ours = any(word == "pipeline" and flag == "--module" for flag, word in pairwise(words))
     goal = next((argument for argument in arguments if is_ours and argument in GOALS), None)

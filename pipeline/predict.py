@@ -12,12 +12,12 @@ from typing import Any
 import psutil
 from luigi.interface import core
 
-from pipeline.controls import WithControls, typed_controls
-from pipeline.evaluation import check_holds_no_model
-from pipeline.flagged import Command, command_line, with_flags
-from pipeline.options import configured_flags
-from pipeline.predict_options import CONFIGURED, PREDICT_FLAGS, PredictOptions, predict_options
-from pipeline.summary import predict_summary
+from pipeline.flags.controls import WithControls, typed_controls
+from pipeline.flags.evaluation import check_holds_no_model
+from pipeline.flags.options import configured_flags
+from pipeline.flags.predict import CONFIGURED, PREDICT_FLAGS, PredictOptions, predict_options
+from pipeline.flags.task import Command, command_line, with_flags
+from pipeline.terminal.summary import predict_summary
 from r3net.artifacts.cache import INPUT_DIGESTS, Cache
 from r3net.artifacts.digests import FileDigests
 from r3net.artifacts.errors import R3NetError, listing, tamed
@@ -49,7 +49,7 @@ class Predict(with_flags(PREDICT_FLAGS), WithControls, Command):  # type: ignore
         return predict_options(self.typed, typed_controls(self))
 
     def plan(self, folder: Path) -> tuple[Job, Job]:
-        from pipeline.predict_plan import Planner  # the other goals do without GDAL
+        from pipeline.planning.predict import Planner  # the other goals do without GDAL
 
         digests = FileDigests(Cache(self.options.workdir).root / INPUT_DIGESTS)
         try:

@@ -1,7 +1,10 @@
 """What a model says of one pair. It knows its images, and can serialise, save and draw itself."""
 
 import os
+from contextlib import closing
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -9,16 +12,17 @@ from PIL import Image
 
 from r3net.artifacts.errors import R3NetError
 from r3net.artifacts.saving import save
-from r3net.io.paths import with_home
-from r3net.io.raster_files import Bands
+from r3net.io.files.formats import Bands
+from r3net.io.files.paths import with_home
+from r3net.io.pictures.sources import Snapshot
 from r3net.io.scene import Scene
-from r3net.io.sources import ImageSource, Snapshot
 from r3net.outputs.figure import outlined, side_by_side, under_attention
 from r3net.regions.change import Change
-from r3net.regions.region import Region
+from r3net.regions.detections import Detections
+from r3net.regions.region import Region, painted, ranked
 
 if TYPE_CHECKING:
-    from r3net.io.place import Place
+    from r3net.io.rasters.place import Place
 
 PREVIEW_SIDE = 1280
 MASK_ENDINGS = (".png", ".tif", ".tiff")
@@ -34,50 +38,62 @@ class Origin(NamedTuple):
     place: "Place | None" = None
 
 
-def previews(before: ImageSource, after: ImageSource, bands: Bands) -> list[Image.Image]:
-    with Scene(before, after, bands) as scene:
-        return list(scene.preview(PREVIEW_SIDE)[:2])
-
-
 @dataclass(frozen=True, eq=False)
 class Caption:
     text: str
-    skeleton: dict[str, float]
+    size: tuple[int, int]
+    """The width and height of the upright after image, in whose pixels the regions are."""
+    detections: Detections = field(default_factory=Detections)
+    score: float = 0.0
+    """How strongly the pair changed. Only one model's scores can be compared."""
+    attention: np.ndarray = field(default_factory=lambda: np.zeros((2, 1, 1), np.float32), repr=False)
+    """(2, rows, columns), from 0 to 1, over the whole of each image."""
+    skeleton: dict[str, float] = field(default_factory=dict)
     """Each skeleton word's probability, highest first. Empty for variants without a skeleton."""
-    attention_before: np.ndarray
-    """(rows, columns), from 0 to 1, over the whole image."""
-    attention_after: np.ndarray
     change_probability: float | None = None
     """From 0 to 1, calibrated on validation. None from a model that has never seen both kinds of pair."""
     unfamiliar: bool | None = None
     """Whether the images are unlike the training images. None from a model that can't tell."""
-    regions: list[Region] = field(default_factory=list)
-    """What the model holds to be a change, highest score first, in pixels of the upright after image."""
-    mask: np.ndarray = field(default_factory=lambda: np.zeros((0, 0), bool))
-    """Booleans (height, width) of the after image: true where it changed."""
-    score: float = 0.0
-    """How strongly the pair changed. Only one model's scores can be compared."""
-    changes: list[Change] = field(default_factory=list)
-    """What happened to which thing, the most important first."""
     warnings: list[str] = field(default_factory=list)
     skipped: np.ndarray | None = field(default=None, repr=False)
     """Like the mask: true where it was not compared. None if all of it was."""
-    origin: Origin | None = field(default=None, repr=False)
     beta: np.ndarray | None = field(default=None, repr=False)
     """(steps, 3): each word's weight on before, difference and after, if a decoder wrote the text."""
+    reference: Path | None = field(default=None, repr=False)
+    """The normal image that stands in for the before image."""
+    origin: Origin | None = field(default=None, repr=False)
+
+    @cached_property
+    def regions(self) -> list[Region]:
+        """What the model holds to be a change, highest score first."""
+        return self.detections.regions
+
+    @cached_property
+    def changes(self) -> list[Change]:
+        """What happened to which thing, the most important first."""
+        return self.detections.changes
+
+    @cached_property
+    def mask(self) -> np.ndarray:
+        """Booleans (height, width) of the after image: true where it changed."""
+        return painted(self.regions, self.size)
 
     @property
     def changed(self) -> bool:
-        return bool(self.regions)
+        return bool(self.detections)
+
+    @property
+    def attention_before(self) -> np.ndarray:
+        return self.attention[0]
+
+    @property
+    def attention_after(self) -> np.ndarray:
+        return self.attention[1]
 
     @property
     def compared(self) -> float:
         """The share of the after image that was compared."""
         return 1.0 if self.skipped is None else 1 - int(np.count_nonzero(self.skipped)) / self.skipped.size
-
-    @property
-    def size(self) -> tuple[int, int]:
-        return self.mask.shape[1], self.mask.shape[0]
 
     def findings(self) -> dict[str, Any]:
         """The keys of `to_dict` but the caption."""
@@ -113,9 +129,12 @@ class Caption:
         if path.suffix.lower() == ".png":
             save(path, Image.fromarray(self.mask).convert("L").save)
         else:
-            from r3net.outputs.maps import mask_tiff
+            save(path, self.write_tiff)
 
-            save(path, mask_tiff(self.mask, self._origin().place, None if self.skipped is None else ~self.skipped))
+    def write_tiff(self, path: Path) -> None:
+        from r3net.outputs.geotiff import blocks_of, write_mask  # ordinary pictures do without GDAL
+
+        write_mask(path, self.size, self._origin().place, blocks_of(self.mask, self.skipped))
 
     def to_geojson(self) -> dict[str, Any]:
         """The regions as polygons in longitude and latitude. The after image needs a georeference."""
@@ -125,6 +144,15 @@ class Caption:
         name = origin.images[1] if origin.images and isinstance(origin.images[1], os.PathLike) else "The after image"
         return as_geojson(self.regions, check_placed(origin.place, name), self.size, self.compared)
 
+    def write_geojson(self, path: Path) -> None:
+        from r3net.outputs.vectors import GeoJson
+
+        collection = self.to_geojson()
+        with closing(GeoJson(path)) as file:
+            for feature in collection["features"]:
+                file.add(feature)
+            file.finish(collection["totals"])
+
     def _origin(self) -> Origin:
         if not self.origin:
             raise R3NetError("This Caption was not made by a Captioner, so it does not know its images.")
@@ -133,7 +161,7 @@ class Caption:
     def pictures(self, side: int = PREVIEW_SIDE) -> list[Image.Image]:
         """The two images as they were compared. A raster is read at no more than `side` pixels."""
         if not (origin := self._origin()).images:
-            raise R3NetError("This Caption is of a scene that was opened elsewhere. Give it the two images.")
+            raise R3NetError("This Caption is of a scene that was opened elsewhere, so it does not know its images.")
         with Scene(*origin.images, origin.bands, nodata=origin.nodata) as scene:
             return list(scene.preview(side)[:2])
 
@@ -143,28 +171,20 @@ class Caption:
         A thing that came or went is drawn on both, since the empty spot is worth seeing too. A thing that moved is
         drawn only where it is.
         """
-        moves = [change for change in self.changes if change.kind == "moved"]
         absent = ("appeared", "gone")[side]
-        regions = [one for one in self.regions if not (one.change == absent and any(m.is_of(one) for m in moves))]
-        if side:
-            return regions
-        size = self.origin.before_size if self.origin else self.size
-        return [replace(one.at(one.before or one.outline.scaled(self.size, size)), before=None) for one in regions]
+        regions = ranked(
+            region
+            for change, own in self.detections.items
+            for region in own
+            if not (change.kind == "moved" and region.change == absent)
+        )
+        return regions if side else [replace(one.at(one.before or one.outline), before=None) for one in regions]
 
-    def _images(self, before: ImageSource | None, after: ImageSource | None, bands: Bands) -> list[Image.Image]:
-        return self.pictures() if before is None or after is None else previews(before, after, bands)
+    def overlays(self) -> list[Image.Image]:
+        """Gives the two images under their attention maps."""
+        return under_attention(self.pictures(), self.attention)
 
-    def overlays(
-        self, before: ImageSource | None = None, after: ImageSource | None = None, bands: Bands = ()
-    ) -> list[Image.Image]:
-        """The two images under their attention maps."""
-        attention = np.stack([self.attention_before, self.attention_after])
-        return under_attention(self._images(before, after, bands), attention)
-
-    def figure(
-        self, before: ImageSource | None = None, after: ImageSource | None = None, bands: Bands = ()
-    ) -> Image.Image:
-        """The two images side by side, each with its own outlines and their labels."""
-        sizes = self.origin.before_size if self.origin else self.size, self.size
-        images = self._images(before, after, bands)
+    def figure(self) -> Image.Image:
+        """Gives the two images side by side, each with its own outlines and their labels."""
+        images, sizes = self.pictures(), (self._origin().before_size, self.size)
         return side_by_side(*(outlined(images[side], self.outlines(side), sizes[side]) for side in (0, 1)))

@@ -22,7 +22,7 @@ from r3net.runtime.settings import Runtime
 
 # If the loader reads an image differently, so do its features, and those are in the keys of the stages that learn.
 LEARNING = ("train", "reinforce", "calibrate")
-LOADER = ("r3net.io.images", "r3net.io.stretch", "r3net.io.sources")
+LOADER = ("r3net.io.pictures.images", "r3net.io.pictures.stretch", "r3net.io.pictures.sources")
 
 
 def gpu_resource(runtime: Runtime) -> dict[str, int]:

@@ -14,7 +14,7 @@ from rasterio import Affine
 
 import pipeline.predict  # noqa: F401 (registers the goal)
 from r3net.artifacts.errors import describe
-from r3net.predictors.base import Prediction, Predictor, Prepared
+from r3net.predictors.base import Prediction, Predictor, Prepared, TileSize
 from tests.support import GRID, as_flags, failures, read, write_raster
 
 RED = np.array([230, 20, 20], np.uint8)[:, None, None]
@@ -35,8 +35,8 @@ class RedFinder(Predictor):
             old, new = ((pixels[..., 0] > 200) & (pixels[..., 1] < 60) for pixels in pair.pixels)
             yield Prediction(pair.size, float((new & ~old).mean()), (new & ~old).astype(np.float32))
 
-    def input_side(self, scene):
-        return 64
+    def tile_size(self, scene):
+        return TileSize.around(64)
 
 
 def ground(width=400, height=300, things=THINGS, seed=0):
@@ -129,5 +129,6 @@ class Survey:
 @pytest.fixture
 def survey(tmp_path, monkeypatch):
     monkeypatch.setattr("r3net.captioner.load_predictor", lambda *_: RedFinder())
+    monkeypatch.setattr("r3net.tasks.predict.layout.MAP_TILE", 64)
     RedFinder.looks = 0
     return Survey(tmp_path)

@@ -104,7 +104,7 @@ def local_only(monkeypatch):
     nothing = dict.fromkeys(("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"), os.devnull)
     for name, value in (KEYS | nothing | {"AWS_EC2_METADATA_DISABLED": "true"}).items():
         monkeypatch.setenv(name, value)
-    monkeypatch.setattr("r3net.io.remote.FIRST_PAUSE", 0.001)
+    monkeypatch.setattr("r3net.io.rasters.remote.FIRST_PAUSE", 0.001)
 
 
 @pytest.fixture

@@ -17,8 +17,9 @@ from pipeline.commands.serve import listen
 from pipeline.pages.app import make_app
 from r3net import Captioner
 from r3net.controls import Controls
-from r3net.predictors.base import Explained, Prediction, Predictor, Prepared
-from r3net.regions.change import Change, changes_of
+from r3net.predictors.base import Prediction, Predictor, Prepared
+from r3net.regions.change import Change
+from r3net.regions.detections import Detection, Detections
 from r3net.tiling.settings import SceneSettings
 from tests.support import BIN
 
@@ -46,9 +47,10 @@ class Reddening(Predictor):
     def _explain(self, regions, rise):
         regions = [replace(one, change="appeared" if rise[one.box[1], one.box[0]] > 0 else "gone") for one in regions]
         if not (self.names and sorted(one.change for one in regions) == ["appeared", "gone"]):
-            return Explained(regions, changes_of(regions))
+            return replace(Detections.of(regions), has_things=True)
         new, old = sorted(regions, key=lambda one: one.change)
-        return Explained(regions, [Change("moved", self.names[0], before_box=old.box, after_box=new.box, score=0.9)])
+        move = Change("moved", self.names[0], before_box=old.box, after_box=new.box, score=0.9)
+        return Detections([Detection(move, (old, new))], has_things=True)
 
     def __call__(self, pairs):
         self.batches.append(len(pairs))

@@ -137,7 +137,7 @@ def edit_definition(path, name):
         ("tasks/features/build.py", None, {"features"}),
         ("tasks/ingest/datasets/custom.py", None, {"ingest"}),
         ("artifacts/errors.py", None, set()),
-        ("pipeline/presets.py", None, set()),
+        ("pipeline/flags/presets.py", None, set()),
     ],
 )
 def test_an_edit_is_in_the_keys_of_the_stages_that_it_can_change(code, file, function, stages):

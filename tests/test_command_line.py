@@ -6,7 +6,7 @@ import re
 import pytest
 
 from pipeline.cli import build_parser
-from pipeline.options import FLAGS
+from pipeline.flags.options import FLAGS
 from tests.support import COLOURS, Project, assert_short_failure, command, paint, read
 
 

@@ -9,8 +9,9 @@ from PIL import Image, ImageSequence
 
 from r3net import Captioner, Change, R3NetError, Region
 from r3net.controls import Controls
-from r3net.predictors.base import Explained, Prediction, Words
+from r3net.predictors.base import Prediction, Words
 from r3net.predictors.postprocess import PostProcessor
+from r3net.regions.detections import Detection, Detections
 from r3net.regions.region import filled
 from tests.support import sides
 
@@ -34,16 +35,20 @@ def test_a_higher_sensitivity_finds_more(sensitivity, areas):
     assert (found.text == "no change") == (not areas) == (not found.changes)
 
 
+def told(said):
+    return said.text, said.regions, said.changes
+
+
 def test_words_never_outlive_their_regions():
     seen = Prediction(SIZE, heatmap=spots(), decided_by="probability", probability=0.9, words=lambda: Words("a house"))
     assert PostProcessor(least_pixels=10)(seen).text == "a house"
-    assert PostProcessor(least_pixels=101)(seen)[1:4] == ("no change", [], [])
+    assert told(PostProcessor(least_pixels=101)(seen)) == ("no change", [], [])
 
 
 def test_a_decoders_denial_stands_unless_more_is_asked_for():
     denial = Words("all is as it was", denies=True)
     seen = Prediction(SIZE, heatmap=spots(), decided_by="words", probability=0.4, words=lambda: denial)
-    assert PostProcessor()(seen)[1:3] == (denial.text, [])
+    assert told(PostProcessor()(seen)) == (denial.text, [], [])
     assert PostProcessor(0.6)(seen).text.startswith("two changes")
 
 
@@ -53,9 +58,9 @@ def test_a_moved_thing_keeps_both_its_regions_or_neither():
         Region((20, 0, 25, 5), "mug", 0.9, 25, change="appeared"),
     ]
     move = Change("moved", "mug", before_box=ends[0].box, after_box=ends[1].box)
-    seen = Prediction(SIZE, proposals=ends, explain=lambda regions: Explained(regions, [move]))
-    assert PostProcessor(least_pixels=50)(seen)[1:4] == ("the mug moved to the right", ends, [move])
-    assert PostProcessor(least_pixels=101)(seen)[1:4] == ("no change", [], [])
+    seen = Prediction(SIZE, proposals=ends, explain=lambda regions: Detections([Detection(move, tuple(regions))]))
+    assert told(PostProcessor(least_pixels=50)(seen)) == ("the mug moved to the right", ends, [move])
+    assert told(PostProcessor(least_pixels=101)(seen)) == ("no change", [], [])
 
 
 @pytest.mark.parametrize(
@@ -108,7 +113,7 @@ def test_a_caption_saves_and_draws_itself(marked, tmp_path):
     said.save_mask(tmp_path / "mask.png")
     assert np.array_equal(np.asarray(Image.open(tmp_path / "mask.png")), 255 * said.mask)
     assert said.changed
-    assert said.figure() == said.figure(*sides(marked, "test1"))
+    assert said.figure().width > said.size[0]
     with pytest.raises(R3NetError, match="no georeference"):
         said.to_geojson()
 

@@ -6,8 +6,8 @@ import pytest
 from PIL import Image
 
 from pipeline import Evaluate
-from pipeline.inputs import digest_model
-from pipeline.plan import Plan
+from pipeline.planning.inputs import digest_model
+from pipeline.planning.plan import Plan
 from r3net.artifacts.digests import digest_file
 from tests.support import Project, paint, read
 
@@ -55,7 +55,7 @@ def test_a_zone_and_the_normal_images_count_by_content(marked, tmp_path):
 
 
 def test_the_general_models_data_files_are_in_its_key(monkeypatch, tmp_path):
-    monkeypatch.setattr("pipeline.inputs.package_folders", lambda: {"r3net": tmp_path})
+    monkeypatch.setattr("pipeline.planning.inputs.package_folders", lambda: {"r3net": tmp_path})
     (file := tmp_path / "predictors/general/scorer.json").parent.mkdir(parents=True)
     keys = {file.write_text(text) and digest_model(None, digest_file) for text in ("[1]", "[2]")}
     assert len(keys) == 2

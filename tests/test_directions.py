@@ -153,7 +153,7 @@ def test_a_map_is_resampled_to_the_ground_size_that_was_learned(surveyed, tmp_pa
     captioner, (values, classes) = Captioner.load(surveyed.out() / "model"), survey(98, 128)
     assert captioner.predict.bundle.metres_per_pixel == pytest.approx(0.5, rel=0.01)
     with captioner.open(*rasters(tmp_path, "coarse", values[..., ::2, ::2], metres=1)) as scene:
-        said, side = captioner.caption_scene(scene), captioner.predict.for_scene(scene).input_side(scene)
+        said, side = next(captioner.run(scene, [0.5])), captioner.predict.tile_size(scene).side
     assert side == 32
     assert iou(said.mask, classes[::2, ::2] > 0) > 0.7
     assert any("has 1 m to a pixel, and the model works at 0.5 m" in warning for warning in said.warnings)

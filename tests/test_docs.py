@@ -7,7 +7,7 @@ import pytest
 import pipeline
 import r3net
 from pipeline.cli import build_parser
-from pipeline.predict_options import PREDICT_FLAGS
+from pipeline.flags.predict import PREDICT_FLAGS
 from tests.support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -6,7 +6,7 @@ from PIL import Image
 from pycocotools.coco import COCO
 
 from r3net import R3NetError
-from r3net.io.raster import Raster
+from r3net.io.rasters.raster import Raster
 from r3net.outputs.draft import new_draft
 from r3net.regions.region import Region, blobs
 from tests.ingesting import ingest
@@ -32,7 +32,7 @@ def photos(tmp_path):
 
 
 def test_outlines_come_back_as_masks_and_a_reference_keeps_its_name(tmp_path, photos):
-    folder = draft_of(tmp_path / "draft", photos, blobs(DISC * 1.0, 0.5).regions)
+    folder = draft_of(tmp_path / "draft", photos, blobs(DISC * 1.0, 0.5))
     coco = COCO(folder / "boxes.json")
     assert len(coco.anns[1]["segmentation"][0]) < 50
     for mask in (coco.annToMask(coco.anns[1]), ingest(folder).labels("test").mask):

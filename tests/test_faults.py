@@ -7,11 +7,11 @@ import shutil
 import pytest
 from PIL import Image
 
-from pipeline.inputs import digest_model
+from pipeline.planning.inputs import digest_model
 from r3net import Captioner, R3NetError
 from r3net.artifacts.digests import digest_file
 from r3net.controls import Controls
-from r3net.io import raster_files
+from r3net.io.files import formats as raster_files
 from r3net.predictors.general.encoders import Encoders
 from r3net.predictors.normal.references import References
 from tests.maps import survey  # noqa: F401
@@ -86,7 +86,7 @@ def test_a_folder_that_is_being_written_to_is_listed_once_and_its_new_sidecars_a
     [
         ("r3net/predictors/general/encoders.py", "patches", True),
         ("r3net/predictors/general/networks.py", "see", True),
-        ("r3net/io/images.py", "load_as", True),
+        ("r3net/io/pictures/images.py", "load_as", True),
         ("r3net/text/compose.py", None, False),
     ],
 )
@@ -102,7 +102,7 @@ def test_the_key_of_normal_images_has_the_encoder_and_the_loader(
 
 def test_an_exports_key_has_the_packages_data_files(tmp_path, monkeypatch):
     shutil.copytree(ROOT / "r3net/predictors", tmp_path / "predictors")
-    monkeypatch.setattr("pipeline.inputs.package_folders", lambda: {"r3net": tmp_path})
+    monkeypatch.setattr("pipeline.planning.inputs.package_folders", lambda: {"r3net": tmp_path})
     before = digest_model(export := ROOT / "tests/fixtures/export2/general", digest_file)
     with (tmp_path / "predictors/general/names.txt").open("a") as file:
         print("gasket", file=file)

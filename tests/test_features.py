@@ -18,7 +18,7 @@ from r3net.artifacts.features import FeatureStore
 from r3net.backbones.extractor import Extractor
 from r3net.backbones.hub import fetch_weights
 from r3net.backbones.settings import FeatureSettings
-from r3net.io.images import load_pixels
+from r3net.io.pictures.images import load_pixels
 from r3net.model.backbones.catalogue import NAMED
 from r3net.tasks.features import loading
 from tests.support import Project, assert_short_failure, read, squares

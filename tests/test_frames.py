@@ -5,8 +5,8 @@ import pytest
 from PIL import ExifTags, Image
 
 from pipeline.pages.timeline import clock
-from r3net.io.frames import Frame, Stills
-from r3net.io.video import Video
+from r3net.io.frames.stills import Frame, Stills
+from r3net.io.frames.video import Video
 from tests.filming import picture, write_video
 
 FRAMES = [picture(("car", 4 * n, 40), seed=n).resize((96, 64)) for n in range(20)]

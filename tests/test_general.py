@@ -12,15 +12,15 @@ from benchmarks.general import COPIES
 from benchmarks.sentences import judge
 from fitting.stages import PLAN, stage
 from r3net import Captioner, Change
-from r3net.io.images import load_image
+from r3net.io.pictures.images import load_image
 from r3net.predictors.general.colours import colour_name, colour_shares
 from r3net.predictors.general.encoders import Encoders
 from r3net.predictors.general.naming import Namer
-from r3net.predictors.general.pair import fitted
-from r3net.predictors.general.registration import landmarks, moved, register
+from r3net.predictors.general.pair import resize
 from r3net.predictors.general.vocabulary import TEMPLATES, noun_vectors, nouns
 from r3net.predictors.general.words import unit
 from r3net.regions.matching import overlaps
+from r3net.registration.homography import keypoints, register, warp
 from r3net.rendering.example import example_pairs
 from r3net.tasks.ingest.datasets import custom
 from r3net.text.compose import tell
@@ -115,20 +115,20 @@ def test_every_kind_of_made_up_stage_has_changes_to_learn_from():
 
 
 def cells_of(pixels):
-    return unit(fitted(pixels, (32, 40)) - 128)
+    return unit(resize(pixels, (32, 40)) - 128)
 
 
 def test_registration_undoes_a_turn_and_a_shift():
     ground = Image.fromarray(np.random.default_rng(0).integers(0, 256, (20, 25, 3), np.uint8)).resize((400, 320))
     before, after = np.asarray(ground), np.asarray(ground.rotate(3, Image.Resampling.BICUBIC, translate=(9, -5)))
-    motion = register(landmarks(before), landmarks(after), [cells_of(before), cells_of(after)])
-    assert np.abs(moved(before, motion, after.shape).astype(int) - after)[40:-40, 40:-40].mean() < 2
+    motion = register(keypoints(before), keypoints(after), [cells_of(before), cells_of(after)])
+    assert np.abs(warp(before, motion, after.shape).astype(int) - after)[40:-40, 40:-40].mean() < 2
 
 
 def test_registration_does_not_follow_the_only_thing_with_texture():
     rng, (before, after) = np.random.default_rng(0), np.full((2, 320, 400, 3), 90, np.uint8)
     before[100:200, 40:150] = after[110:210, 200:310] = np.kron(rng.integers(0, 256, (20, 22, 3)), np.ones((5, 5, 1)))
-    assert np.array_equal(register(landmarks(before), landmarks(after), [cells_of(before), cells_of(after)]), np.eye(3))
+    assert np.array_equal(register(keypoints(before), keypoints(after), [cells_of(before), cells_of(after)]), np.eye(3))
 
 
 def test_flags_of_the_other_kind_of_model_are_refused(finished, r3net):

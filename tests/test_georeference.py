@@ -1,7 +1,5 @@
 """Where a raster lies, what its values mean, and the map files that are made of its regions."""
 
-import io
-
 import numpy as np
 import pytest
 import rasterio
@@ -12,10 +10,11 @@ from rasterio.crs import CRS
 from rasterio.warp import transform
 
 from r3net import R3NetError
-from r3net.io.place import EARTH, Place
-from r3net.io.raster_bands import colour_bands
+from r3net.io.rasters.bands import colour_bands
+from r3net.io.rasters.place import EARTH, Place
 from r3net.io.scene import Scene
 from r3net.outputs import maps
+from r3net.outputs.geotiff import blocks_of, write_mask
 from r3net.regions.region import Outline, Region
 from tests.ground import ground, picture
 from tests.support import GRID, write_raster
@@ -150,9 +149,10 @@ def test_each_region_has_its_own_area_and_sentence_and_the_totals_add_up():
     assert maps.totals(regions, UTM, (160, 120), 0.5) == totals
 
 
-def test_ground_that_was_not_compared_is_masked_out_of_the_geotiff():
+def test_ground_that_was_not_compared_is_masked_out_of_the_geotiff(tmp_path):
     mask, valid = np.random.default_rng(0).random((2, 700, 90)) > 0.5
-    with rasterio.open(io.BytesIO(maps.mask_tiff(mask & valid, UTM, valid))) as file:
+    write_mask(tmp_path / "mask.tif", (90, 700), UTM, blocks_of(mask & valid, ~valid))
+    with rasterio.open(tmp_path / "mask.tif") as file:
         assert np.array_equal(file.read(1), (mask & valid) * 255)
         assert np.array_equal(file.read_masks(1) > 0, valid)
         assert Place(file.crs, file.transform) == UTM

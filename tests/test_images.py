@@ -7,7 +7,7 @@ import pytest
 from PIL import Image, ImageOps
 
 from r3net.artifacts.errors import R3NetError
-from r3net.io.images import load_image, load_pixels
+from r3net.io.pictures.images import load_image, load_pixels
 
 RGB = Image.fromarray(np.fromfunction(lambda y, x, c: 20 + x * (c == 0) * 3 + y * c * 2, (40, 60, 3)).astype(np.uint8))
 GREY = RGB.convert("L")

@@ -14,9 +14,9 @@ from PIL import ExifTags, Image
 
 from pipeline.cli import main
 from r3net import Captioner, R3NetError
-from r3net.io.images import load_image
+from r3net.io.files.tables import read_rows_or_errors
+from r3net.io.pictures.images import load_image
 from r3net.io.scene import Scene
-from r3net.io.tables import read_rows_or_errors
 from r3net.tasks.ingest.datasets import custom
 from tests.support import edit_json, read, shared, sides, write_raster
 

@@ -10,8 +10,8 @@ import luigi
 import pytest
 
 from pipeline import RunAll
-from pipeline.options import FLAGS, RunSettings, resolve
-from pipeline.plan import Plan
+from pipeline.flags.options import FLAGS, RunSettings, resolve
+from pipeline.planning.plan import Plan
 from r3net.artifacts import digests
 from r3net.model.decoding.greedy import greedy
 from r3net.model.settings import END

@@ -8,7 +8,7 @@ from PIL import Image
 
 from r3net import R3NetError
 from r3net.artifacts.predictions import decode_mask, encode_mask
-from r3net.io.masks import load_mask
+from r3net.io.pictures.masks import load_mask
 from r3net.tasks.ingest.datasets import custom
 from tests.support import Project, edit_text, scattered
 

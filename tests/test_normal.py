@@ -14,7 +14,7 @@ from r3net import Captioner, R3NetError
 from r3net.predictors.general.encoders import Encoders
 from r3net.predictors.normal.calibration import NormalThresholds, peak
 from r3net.predictors.normal.matching import ALIKE, EXPLAINING, Matcher
-from r3net.predictors.normal.pose import Aligner
+from r3net.registration.pose import Aligner
 from r3net.text.compose import place_of
 from tests.parts import SIDE, fault_at, part
 from tests.support import Project, read

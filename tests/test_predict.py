@@ -47,7 +47,7 @@ def test_regions_are_joined_across_shards(survey):
 
 
 def test_gdal_reads_the_geopackage(survey, monkeypatch):
-    monkeypatch.setattr("r3net.tasks.predict.vectors.BATCH", 2)
+    monkeypatch.setattr("r3net.outputs.vectors.BATCH", 2)
     survey.run()
     said = ogrinfo("-so", survey.out / "changes.gpkg", "changes")
     for words in ("Feature Count: 5", "Multi Polygon", 'ID["EPSG",32633]', "area_m2: Real", "sentence: String"):
@@ -59,7 +59,7 @@ def test_gdal_reads_the_geopackage(survey, monkeypatch):
 def test_one_shard_is_what_the_captioner_says(survey):
     assert survey.run(shard_size=None) == 1
     said = Captioner.load().caption(survey.flags["before"], survey.flags["after"]).to_dict()
-    assert {name: survey.lines[0][name] for name in said} == said
+    assert {name: survey.lines[0][name] for name in said} == said | {"warnings": []}  # tiles are no surprise here
 
 
 @pytest.mark.slow
@@ -73,7 +73,7 @@ def test_a_repeat_a_move_and_another_least_area_compute_nothing(survey, r3net):
     assert survey.boxes == sorted(THINGS[:4])  # though a shard's part of some is smaller than that
     assert survey.mask.sum() // 255 == survey.truth.sum() - 16
     assert sum(region["area"] for line in survey.lines for region in line["regions"]) == survey.truth.sum() - 16
-    assert [(survey.out / name).exists() for name in ("notes.txt", "mask.tif.aux.xml")] == [True, False]
+    assert [(survey.out / name).exists() for name in ("notes.txt", "mask.tif.aux.xml")] == [True, True]
     assert survey.run(after=survey.folder / "moved.tif", sensitivity=0.6) == 12
 
 
@@ -143,7 +143,7 @@ def test_empty_and_identical_ground_never_reaches_the_model(survey, monkeypatch)
     assert survey.summary["compared"] == pytest.approx(150 / 400, abs=0.01)
     assert survey.mask.mask[:, :250].all()
     assert "63% of the after image was not compared" in survey.summary["warnings"][0]
-    assert [line["box"][0] for line in survey.lines] == [200, 300] * 3
+    assert [line["box"][0] for line in survey.lines] == [228, 284] * 3
 
 
 @pytest.mark.slow
@@ -155,7 +155,7 @@ def test_zones_limit_the_shards_and_are_in_their_keys_by_what_they_do(survey):
     polygon = shapely.geometry.mapping(shapely.box(*GRID @ (315, 55), *GRID @ (345, 25)))
     (zone := survey.folder / "zone.geojson").write_text(json.dumps(transform_geom("EPSG:32633", "EPSG:4326", polygon)))
     survey.run()
-    assert survey.run(ignore=zone) == 2
+    assert survey.run(ignore=zone) == 1
     assert survey.boxes == sorted(THINGS[:3] + THINGS[4:])
     sheets = cut(survey.folder / "after", survey.after, [(0, 0, 200, 300), (200, 0, 400, 300)])
     survey.run(after=sheets, only=zone)

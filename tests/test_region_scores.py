@@ -5,10 +5,10 @@ import pytest
 
 from r3net.artifacts.scores import region_rows, verdict_lines
 from r3net.regions.labels import Labelled, class_boxes
-from r3net.regions.region import Found, Region, filled, painted
+from r3net.regions.region import Region, filled, painted
 from r3net.tasks.score.detection import detection
 from r3net.tasks.score.grounding import agreement, judge_words
-from r3net.tasks.score.regions import RegionScores
+from r3net.tasks.score.regions import Marked, RegionScores
 from r3net.tasks.score.statistics import auroc
 from tests.support import Project, read, scattered
 
@@ -24,7 +24,7 @@ def truth_of(ignored=()):
 
 def scored(truth, *boxes):
     regions, judge = [Region(box[:4], box[4], 0.9, 1) for box in boxes], RegionScores()
-    return judge.add(Found(regions, painted(regions, SIZE)), truth, has_mask=True), judge.scores()
+    return judge.add(Marked(regions, painted(regions, SIZE)), truth, has_mask=True), judge.scores()
 
 
 def test_each_class_has_its_own_score():

@@ -14,13 +14,14 @@ from r3net.artifacts.bundle import read_bundle
 from r3net.artifacts.features import FeatureStore
 from r3net.artifacts.pairs import read_pairs
 from r3net.artifacts.predictions import decode_mask, read_predictions
-from r3net.io.masks import load_mask
+from r3net.io.pictures.masks import load_mask
 from r3net.model.additions.region_loss import UNCHANGED, WENT, fine
 from r3net.model.additions.region_net import RegionShape
 from r3net.predictors.trained.predictor import TrainedPredictor
+from r3net.regions.detections import Detections
 from r3net.regions.labels import Labelled
-from r3net.regions.region import Found, blobs, filled
-from r3net.tasks.score.regions import RegionScores, _as_coco
+from r3net.regions.region import blobs, filled, painted
+from r3net.tasks.score.regions import Marked, RegionScores, _as_coco
 from r3net.tasks.train.crop_store import CropStore
 from r3net.tasks.train.crops import CropSampler
 from r3net.text.compose import compose
@@ -33,7 +34,7 @@ def test_boxes_alone_teach_labelled_regions_and_composed_captions(marked):
     assert set(regions["boxes"]["by_label"]) == {"red", "blue"}
     assert "tagger" not in read(marked.entry("vocabulary") / "manifest.json")["inputs"]
     said = Captioner.load(marked.out() / "model").caption(*sides(marked, "test2"))
-    assert said.text == compose(said.regions, (64, 48)) == read(marked.out() / "captions.json")[2]["caption"]
+    assert said.text == compose(said.detections, (64, 48)) == read(marked.out() / "captions.json")[2]["caption"]
     assert np.array_equal(said.mask, filled([region.box for region in said.regions], (64, 48)))
 
 
@@ -156,13 +157,15 @@ def test_small_regions_keep_their_pixels(tmp_path, capsys):
     ],
 )
 def test_composed_captions(regions, text):
-    assert compose([Region((x, y, x + 9, y + 9), label, 1, 1) for x, y, label in regions], (100, 100)) == text
+    assert (
+        compose(Detections.of(Region((x, y, x + 9, y + 9), label, 1, 1) for x, y, label in regions), (100, 100)) == text
+    )
 
 
 def test_patches_become_regions_and_specks_are_dropped():
     strength = np.zeros((10, 10))
     strength[1:4, 2:4], strength[4, 4], strength[6:9, 0], strength[9, 9] = 0.6, 0.6, 0.9, 1
-    regions, mask = blobs(strength, 0.5, least_area=0.02)
+    mask = painted(regions := blobs(strength, 0.5, least_area=0.02), strength.shape[::-1])
     assert [(region.box, region.area) for region in regions] == [((0, 6, 1, 9), 3), ((2, 1, 5, 5), 7)]
     assert [region.score for region in regions] == pytest.approx([0.9, 0.6])
     assert mask.sum() == 10
@@ -176,7 +179,7 @@ def test_scores_by_hand():
         ((40, 0, 50, 10), "a", 0.7),
         ((20, 0, 30, 10), "a", 0.6),
     ]
-    found = Found([Region(*one, 0) for one in said], filled([(0, 0, 10, 4), (10, 0, 20, 1)], (60, 10)))
+    found = Marked([Region(*one, 0) for one in said], filled([(0, 0, 10, 4), (10, 0, 20, 1)], (60, 10)))
     judge = RegionScores()
     judge.add(found, Labelled(filled([true[0][:4]], (60, 10)), true), has_mask=True)
     pixels, boxes = (judge.scores()[kind] for kind in ("pixels", "boxes"))
@@ -197,7 +200,7 @@ def test_boxes_are_matched_as_pycocotools_matches_them(seed):
 
     for _ in range(30):
         regions = [Region(box[:4], box[4], 1 - place / 10, 0) for place, box in enumerate(some())]
-        judge.add(Found(regions, None), Labelled(None, some() or [(0, 0, 1, 1, "a")]), has_mask=False)
+        judge.add(Marked(regions, None), Labelled(None, some() or [(0, 0, 1, 1, "a")]), has_mask=False)
     said = _as_coco([[((*one.box, one.label), one.score) for one in regions] for regions in judge.found], ["a", "b"])
     theirs = COCOeval(_as_coco([[(box, 1) for box in boxes] for boxes in judge.true], ["a", "b"]), said, "bbox")
     theirs.params.iouThrs, theirs.params.areaRng = np.array([0.33]), [[0, 1e9]]

@@ -15,16 +15,15 @@ from rasterio.warp import transform
 from r3net import Captioner, Region
 from r3net.artifacts.pairs import read_pairs
 from r3net.artifacts.predictions import decode_mask, read_predictions
-from r3net.captioner import as_caption
-from r3net.io.masks import load_mask
-from r3net.io.place import Place
+from r3net.io.pictures.masks import load_mask
+from r3net.io.rasters.place import Place
 from r3net.outputs.maps import as_geojson
 from r3net.predictors.base import Prediction
 from r3net.predictors.postprocess import PostProcessor
 from r3net.predictors.trained.predictor import TrainedPredictor
 from r3net.regions.region import blobs, filled, window
 from r3net.tiling.mosaic import Mosaic
-from r3net.tiling.tiles import tile_rows
+from r3net.tiling.tiles import tiles_of
 from tests.support import COLOURS, GRID, ROOT, Project, command, read, sides, write_raster, write_rows
 
 SQUARES = [(10, 8, 24, 22, "red"), (50, 53, 64, 67, "blue"), (140, 100, 154, 114, "red")]
@@ -42,12 +41,12 @@ def rasters(tmp_path):
     return [write_raster(tmp_path / f"{name}.tif", values) for name, values in zip("ab", scene(), strict=True)]
 
 
-def joined_tiles(size, rows, look, has_boxes):
+def joined_tiles(size, tiles, look, has_boxes):
     """`look` gives a tile's regions."""
     mosaic = Mosaic(size, has_boxes, writes=not has_boxes)
-    for row in rows:
-        mosaic.add([(tile, PostProcessor()(Prediction(size, proposals=look(tile)))) for tile in row])
-    return as_caption(mosaic.finding(PostProcessor()))
+    for tile in tiles:
+        mosaic.add(tile, PostProcessor()(Prediction(size, proposals=look(tile))))
+    return mosaic.caption(PostProcessor())
 
 
 def test_a_region_that_tiles_share_has_only_its_own_pixels():
@@ -55,8 +54,8 @@ def test_a_region_that_tiles_share_has_only_its_own_pixels():
     for has_boxes in (False, True):
         said = joined_tiles(
             (128, 128),
-            tile_rows((128, 128), 64),
-            lambda tile: blobs(strength[window(tile.box)], 0.5).regions,
+            tiles_of((128, 128), 64),
+            lambda tile: blobs(strength[window(tile.box)], 0.5),
             has_boxes,
         )
         assert sorted((one.area, one.pixels.sum()) for one in said.regions) == [(400, 400), (3700, 3700)]
@@ -66,18 +65,18 @@ def test_a_region_that_tiles_share_has_only_its_own_pixels():
 def test_patches_joined_across_seams_are_those_of_the_whole_mask(seed):
     rng = np.random.default_rng(seed)
     size, side = tuple(rng.integers(1, 90, 2).tolist()), int(rng.integers(8, 40))
-    strength, rows = 0.9 * (rng.random(size[::-1]) < rng.uniform(0, 0.5)), tile_rows(size, side)
-    assert np.array_equal(sum(filled([tile.core], size).astype(int) for tile in chain(*rows)), np.ones(size[::-1]))
-    joined = joined_tiles(size, rows, lambda tile: blobs(strength[window(tile.box)], 0.5).regions, has_boxes=False)
+    strength, tiles = 0.9 * (rng.random(size[::-1]) < rng.uniform(0, 0.5)), tiles_of(size, side)
+    assert np.array_equal(sum(filled([tile.core], size).astype(int) for tile in tiles), np.ones(size[::-1]))
+    joined = joined_tiles(size, tiles, lambda tile: blobs(strength[window(tile.box)], 0.5), has_boxes=False)
     whole = blobs(strength, 0.5)
-    assert np.array_equal(joined.mask, whole.mask)
-    assert sorted((one.box, one.area) for one in joined.regions) == sorted((one.box, one.area) for one in whole.regions)
+    assert np.array_equal(joined.mask, strength > 0.5)
+    assert sorted((one.box, one.area) for one in joined.regions) == sorted((one.box, one.area) for one in whole)
     assert all(one.score == pytest.approx(0.9) and one.caption for one in joined.regions)
 
 
 @pytest.mark.parametrize("seed", range(20))
 def test_a_box_that_several_tiles_see_is_one_region(seed):
-    rng, rows = np.random.default_rng(seed), tile_rows((200, 200), 64)
+    rng, tiles = np.random.default_rng(seed), tiles_of((200, 200), 64)
     corners = [rng.integers(0, 40, 2) + 100 * np.array(cell) for cell in np.ndindex(2, 2)]
     boxes = [(*corner.tolist(), *(corner + rng.integers(3, 58, 2)).tolist()) for corner in corners]
 
@@ -86,7 +85,7 @@ def test_a_box_that_several_tiles_see_is_one_region(seed):
         cut = [tuple(box) for box in cut if box[0] < box[2] and box[1] < box[3]]
         return [Region(box, "a", 0.9, 1) for box in cut]
 
-    joined = joined_tiles((200, 200), rows, look, has_boxes=True)
+    joined = joined_tiles((200, 200), tiles, look, has_boxes=True)
     assert sorted(region.box for region in joined.regions) == sorted(boxes)
     assert np.array_equal(joined.mask, filled(boxes, (200, 200)))
 
@@ -142,11 +141,11 @@ def test_nodata_is_never_a_change(marked, photo, learnt, rasters, tile):
 def test_polygons_have_true_corners_areas_and_winding(crs, grid, area):
     mask = filled([(3, 5, 13, 25), (13, 25, 14, 26)], (30, 30))
     mask[10:12, 6:9] = False
-    [feature] = as_geojson(blobs(mask * 1.0, 0.5).regions, Place(CRS.from_string(crs), grid), (30, 30))["features"]
+    [feature] = as_geojson(blobs(mask * 1.0, 0.5), Place(CRS.from_string(crs), grid), (30, 30))["features"]
     assert feature["properties"]["area_m2"] == pytest.approx(195 * area, 1e-4)
     outer, hole = map(np.array, feature["geometry"]["coordinates"])
-    columns, rows = ~grid @ tuple(np.array(transform("EPSG:4326", crs, *outer.T)))
-    assert (columns.min(), rows.min(), columns.max(), rows.max()) == pytest.approx((3, 5, 14, 26), abs=0.01)
+    columns, tiles = ~grid @ tuple(np.array(transform("EPSG:4326", crs, *outer.T)))
+    assert (columns.min(), tiles.min(), columns.max(), tiles.max()) == pytest.approx((3, 5, 14, 26), abs=0.01)
     assert len(set(map(tuple, outer))) == len(outer) - 1
     turns = [
         math.copysign(1, x[:-1] @ y[1:] - x[1:] @ y[:-1]) for x, y in ((ring - ring[0]).T for ring in (outer, hole))
@@ -169,15 +168,15 @@ def test_a_model_that_does_not_know_its_scale_warns_of_shrinking(rasters, caplog
 
 @pytest.fixture
 def surveys(tmp_path):
-    project, rows = Project(tmp_path, region_steps=2, limit=0), []
+    project, tiles = Project(tmp_path, region_steps=2, limit=0), []
     project.data.mkdir()
     for seed, split in enumerate(("train", "val", "test")):
         mask = filled([box[:4] for box in SQUARES], (176, 120))[None].astype(np.uint8)
         for name, values in zip("abm", (*(side[::-1] * np.uint16(12) for side in scene(seed)), mask), strict=True):
             write_raster(project.data / f"{split}_{name}.tif", values)
         names = {"before": f"{split}_a.tif", "after": f"{split}_b.tif", "mask": f"{split}_m.tif"}
-        rows.append({"id": split, "split": split, "caption": "three squares appeared", **names})
-    write_rows(project.data, rows)
+        tiles.append({"id": split, "split": split, "caption": "three squares appeared", **names})
+    write_rows(project.data, tiles)
     return project
 
 
@@ -205,12 +204,12 @@ def test_training_on_tiles_of_rasters_reads_them_as_captioning_does(surveys):
 def test_rasters_train_whole_with_their_captions_but_captions_alone_cannot_be_tiled(surveys):
     surveys.run()
     assert read(surveys.out() / "scores.json")["all"]["pairs"] == 1
-    surveys.edit_rows(lambda rows: [row.pop("mask") for row in rows.values()])
+    surveys.edit_rows(lambda tiles: [row.pop("mask") for row in tiles.values()])
     assert "do not say in which tile" in surveys.error(tile=64)
 
 
 def test_rasters_that_share_an_image_with_unread_pairs_are_evaluated(surveys, marked):
-    surveys.edit_rows(lambda rows: [row.update(before="train_a.tif") for row in rows.values()])
+    surveys.edit_rows(lambda tiles: [row.update(before="train_a.tif") for row in tiles.values()])
     surveys.flags = {
         "dataset": "custom",
         "name": "run",
@@ -239,7 +238,7 @@ def test_evaluate_and_caption_give_the_same_regions_on_a_large_geotiff(marked, r
 
 def test_a_pair_with_no_data_is_left_out_with_a_warning(project, capsys):
     write_raster(project.data / "blank.tif", np.zeros((3, 48, 48), np.uint8), nodata=0)
-    project.edit_rows(lambda rows: rows["test1"].update(before="blank.tif"))
+    project.edit_rows(lambda tiles: tiles["test1"].update(before="blank.tif"))
     project.run()
     assert "1 pairs are left out" in capsys.readouterr().err
     assert read(project.out() / "scores.json")["all"]["pairs"] == 3

@@ -5,9 +5,9 @@ import pytest
 from PIL import Image, ImageSequence, TiffImagePlugin
 
 from r3net import R3NetError
-from r3net.io.images import TURNS, load_image
+from r3net.io.pictures.images import TURNS, load_image
+from r3net.io.pictures.sources import snapshot
 from r3net.io.scene import Scene
-from r3net.io.sources import snapshot
 from tests.ground import ground, picture
 
 PICTURE = Image.fromarray(picture(ground(size=(48, 32))))

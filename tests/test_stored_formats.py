@@ -13,7 +13,7 @@ from r3net.artifacts.checkpoint import read_checkpoint
 from r3net.artifacts.export import default_settings, read_general_export
 from r3net.artifacts.feature_index import read_origins
 from r3net.artifacts.features import FeatureStore, read_rows
-from r3net.artifacts.history import read_blind_caption, read_history
+from r3net.artifacts.history import read_history
 from r3net.artifacts.label_summary import read_label_summary
 from r3net.artifacts.pairs import read_pairs
 from r3net.artifacts.predictions import decode_mask, read_predictions
@@ -59,7 +59,6 @@ def test_stored_cache_entries_open(workdir):
     assert "red" in read_labels(paths["vocabulary"])[1]
     assert "red" in read_vocabulary(paths["vocabulary"]).skeleton
     assert read_history(paths["train"])["step"] == 60
-    assert read_blind_caption(paths["train"]) == "nothing has changed"
     reinforced = entries(workdir, "r3net_plus")["reinforce"]
     assert Cache(workdir).verified(reinforced)
     assert read_history(reinforced)["step"] == 2

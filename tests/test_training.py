@@ -3,7 +3,7 @@ import torch
 from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from pipeline.options import resolve
+from pipeline.flags.options import resolve
 from r3net.artifacts.bundle import read_bundle
 from r3net.artifacts.pairs import Dataset, Pair, read_pairs
 from r3net.artifacts.vocabulary import Vocab, read_labels, read_vocabulary

@@ -35,7 +35,7 @@ def test_a_loader_that_reads_some_images_differently_costs_those_and_their_reade
     Image.open(project.data / "test1_b.png").convert("L").save(project.data / "test1_b.png")
     project.run()
     before = project.shards()
-    edit_text(code / "r3net/io/images.py", 'else image.convert("RGB")', 'else image.convert("RGB").rotate(90)')
+    edit_text(code / "r3net/io/pictures/images.py", 'else image.convert("RGB")', 'else image.convert("RGB").rotate(90)')
     assert run_with(code, project) - {"score"} == {"features", "decode"}
     assert extracted(project.shards() - before) == 1
 

@@ -12,8 +12,8 @@ from rasterio import Affine
 from rasterio.warp import transform_geom
 
 from r3net import R3NetError
-from r3net.io import zones
 from r3net.io.scene import BLANK, Scene
+from r3net.io.zones import zones
 from tests.ground import ground, picture
 from tests.support import GRID, write_raster
 

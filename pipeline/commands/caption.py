@@ -7,12 +7,12 @@ from pathlib import Path
 from pipeline.commands.caption_list import before_of, caption_list, inputs_of
 from pipeline.commands.models import inspects, load_captioner
 from pipeline.commands.pair_lists import from_folders, from_images, from_table
-from pipeline.tables import json_line, printable
+from pipeline.terminal.tables import json_line, printable
 from r3net.artifacts.errors import R3NetError
-from r3net.artifacts.files import json_text
 from r3net.artifacts.saving import check_outputs, save
-from r3net.io.paths import with_home
-from r3net.io.picture import open_image
+from r3net.captioner import logged
+from r3net.io.files.paths import with_home
+from r3net.io.opening import open_image
 
 ENDINGS = {
     "figure": (".png", ".jpg", ".jpeg", ".webp", ".pdf"),
@@ -45,13 +45,13 @@ def _caption_pair(arguments: Namespace, paths: list[Path]) -> None:
             from r3net.outputs.maps import check_placed  # ordinary pictures do without GDAL
 
             check_placed(scene.place, arguments.images[-1])
-        caption = captioner.caption_scene(scene)
+        caption = logged(*captioner.run(scene, [captioner.controls.sensitivity]))
     names = {"before": arguments.images[0] if paths[1:] else str(before_of(caption)), "after": arguments.images[-1]}
     print(json_line(names | caption.to_dict(in_full=True)) if arguments.json else printable(caption.text))
     if arguments.mask:
         caption.save_mask(arguments.mask)
     if arguments.geojson:
-        save(arguments.geojson, json_text(caption.to_geojson(), indent=None).encode())
+        save(arguments.geojson, caption.write_geojson)
     if arguments.figure:
         save(arguments.figure, caption.figure().save)
 

@@ -13,11 +13,11 @@ from tqdm import tqdm
 
 from pipeline.commands.models import load_captioner
 from pipeline.commands.pair_lists import SIDES, PairList, Row
-from pipeline.tables import json_line
+from pipeline.terminal.tables import json_line
 from r3net.artifacts.errors import R3NetError, listing
 from r3net.artifacts.saving import check_outputs, folded, save
-from r3net.io.folders import images_in
-from r3net.io.paths import Finder, with_home
+from r3net.io.files.folders import images_in
+from r3net.io.files.paths import Finder, with_home
 
 if TYPE_CHECKING:
     from pipeline.commands.draft import CaptionDraft

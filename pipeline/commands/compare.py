@@ -4,8 +4,8 @@ from pathlib import Path
 
 from pipeline.experiment.groups import RunGroup, best_on_validation
 from pipeline.experiment.table import Table
-from pipeline.options import workdir_from
-from pipeline.tables import aligned, printable
+from pipeline.flags.options import workdir_from
+from pipeline.terminal.tables import aligned, printable
 from r3net.artifacts.digests import digest_value
 from r3net.artifacts.errors import R3NetError, suggestion
 from r3net.artifacts.runs import RUN, read_provenance, read_run, setting

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pipeline.tables import printable
+from pipeline.terminal.tables import printable
 from r3net.outputs.draft import MARK, Draft, new_draft
 
 if TYPE_CHECKING:

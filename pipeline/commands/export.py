@@ -1,12 +1,12 @@
 from argparse import Namespace
 
-from pipeline.flags import dashed
-from pipeline.tables import printable
+from pipeline.flags.fields import dashed
+from pipeline.terminal.tables import printable
 from r3net.artifacts.errors import R3NetError
 from r3net.artifacts.files import files_in
 from r3net.artifacts.saving import check_new_folder
 from r3net.export.defaults import CONTROLS, checked_controls
-from r3net.io.paths import with_home
+from r3net.io.files.paths import with_home
 from r3net.predictors.trained.folder import find_model
 
 

@@ -3,8 +3,8 @@ from collections import Counter
 
 from tqdm import tqdm
 
-from pipeline.options import workdir_from
-from pipeline.tables import aligned
+from pipeline.flags.options import workdir_from
+from pipeline.terminal.tables import aligned
 from r3net.artifacts.cache import Cache
 from r3net.artifacts.collect import collect
 from r3net.artifacts.leases import leases

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from r3net.artifacts.errors import R3NetError, listing, tamed
 from r3net.artifacts.saving import folded
-from r3net.io.folders import images_in
-from r3net.io.paths import with_home
-from r3net.io.tables import read_rows_or_errors
+from r3net.io.files.folders import images_in
+from r3net.io.files.paths import with_home
+from r3net.io.files.tables import read_rows_or_errors
 
 SIDES = ("before", "after")
 Row = dict[str, str]

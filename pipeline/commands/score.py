@@ -2,8 +2,8 @@ import json
 import sys
 from argparse import Namespace
 
-from pipeline.options import FLAGS
-from pipeline.tables import score_table
+from pipeline.flags.options import FLAGS
+from pipeline.terminal.tables import score_table
 from r3net.artifacts.scores import SCALE, groups_of
 from r3net.tasks.score.files import score_files
 from r3net.tasks.score.settings import COLUMNS, METRICS

@@ -1,9 +1,9 @@
 from argparse import Namespace
 
-from pipeline.options import FLAGS, configured_flags, resolve
-from pipeline.plan import Plan
-from pipeline.reasons import forecast
-from pipeline.tables import aligned
+from pipeline.flags.options import FLAGS, configured_flags, resolve
+from pipeline.planning.plan import Plan
+from pipeline.planning.reasons import forecast
+from pipeline.terminal.tables import aligned
 
 
 def run(arguments: Namespace) -> None:

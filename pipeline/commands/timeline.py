@@ -9,10 +9,10 @@ from tqdm import tqdm
 
 from pipeline.commands.models import load_captioner
 from pipeline.pages.timeline import PAGE, told, write_page
-from pipeline.tables import printable
+from pipeline.terminal.tables import printable
 from r3net.artifacts.errors import R3NetError
 from r3net.artifacts.saving import check_outputs, publishing, record_of, warn_of_edits
-from r3net.io.frames import Stills
+from r3net.io.frames.stills import Stills
 from r3net.timeline.timeline import EVENTS, TRACKS, Timeline, open_frames
 
 logger = logging.getLogger("r3net")

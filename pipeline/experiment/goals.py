@@ -14,12 +14,12 @@ from pipeline.experiment.grid import Setting, checked_grid, expand
 from pipeline.experiment.paper_tables import paper_tables
 from pipeline.experiment.results import Results
 from pipeline.experiment.run import DONE, ExperimentRun, QuietRun
-from pipeline.flagged import Flagged, Text, as_typed, command_line
-from pipeline.flags import Flag, json_object
+from pipeline.flags.fields import Flag, json_object
+from pipeline.flags.options import FLAGS, check_run_name, configured_flags, short_name, workdir_from
+from pipeline.flags.task import Flagged, Text, as_typed, command_line
 from pipeline.goals import warn_of_missing_metrics
-from pipeline.options import FLAGS, check_run_name, configured_flags, short_name, workdir_from
-from pipeline.plan import Plan
-from pipeline.plugin_check import check_plugin, needs_check
+from pipeline.planning.plan import Plan
+from pipeline.planning.plugin_check import check_plugin, needs_check
 from r3net.artifacts.cache import Cache
 from r3net.artifacts.errors import R3NetError, listing, tamed
 from r3net.artifacts.files import json_text, read_json, read_versioned, write_atomically

@@ -5,8 +5,8 @@ from collections import Counter
 from itertools import product
 from typing import Any, NamedTuple
 
-from pipeline.flagged import as_typed
-from pipeline.options import FLAGS, MODEL_FLAGS, configured_flags, resolve, short_name
+from pipeline.flags.options import FLAGS, MODEL_FLAGS, configured_flags, resolve, short_name
+from pipeline.flags.task import as_typed
 from r3net.artifacts.digests import digest_value
 from r3net.artifacts.errors import R3NetError, suggestion
 from r3net.registry.names import LSTM_VARIANTS

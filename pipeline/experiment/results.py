@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from pipeline.experiment.grid import Setting
 from pipeline.experiment.groups import RunGroup, best_on_validation
 from pipeline.experiment.table import Score, Table
-from pipeline.flagged import as_typed
+from pipeline.flags.task import as_typed
 from r3net.artifacts.runs import read_run
 from r3net.artifacts.scores import SCALE
 

@@ -11,9 +11,9 @@ from pathlib import Path
 import luigi
 from filelock import Timeout
 
-from pipeline.flagged import Command
+from pipeline.flags.task import Command
 from pipeline.goals import RunAll
-from pipeline.plan import Plan
+from pipeline.planning.plan import Plan
 from r3net.artifacts.cache import Cache
 from r3net.artifacts.digests import digest_value
 from r3net.artifacts.errors import describe

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from r3net.io.tables import as_cell
+from r3net.io.files.tables import as_cell
 
 LATEX = {
     "\\": r"\textbackslash{}",

@@ -12,7 +12,7 @@ from r3net.artifacts.bundle import read_bundle, read_run_settings
 from r3net.artifacts.errors import R3NetError
 from r3net.artifacts.export import kind_of
 from r3net.artifacts.runs import read_run_data
-from r3net.io.sources import Content
+from r3net.io.pictures.sources import Content
 from r3net.rendering.example import example_pairs
 from r3net.text.no_change import is_changed
 

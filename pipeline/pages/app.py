@@ -16,8 +16,8 @@ from pipeline.pages.about import describe_model
 from pipeline.pages.worker import Abandoned, Check, Result, Worker, stoppable
 from r3net import Caption, Captioner
 from r3net.artifacts.errors import R3NetError, describe
+from r3net.io.pictures.sources import Content
 from r3net.io.scene import Scene
-from r3net.io.sources import Content
 
 UPLOAD_BYTES = 200_000_000
 SWEPT_PIXELS = 25_000_000  # a sweep has a mask for each stop, so a larger scene is compared at one stop at a time
@@ -51,7 +51,7 @@ def _for_page(captioner: Captioner, images: Images, stops: list[float], check: C
         can_sweep = math.prod(scene.size) <= SWEPT_PIXELS
         stops = stops if can_sweep else stops[:1]
         answer: dict[str, Any] = {"stops": [], "can_sweep": can_sweep}
-        for stop, said in zip(stops, captioner.sweep_scene(scene, stops), strict=True):
+        for stop, said in zip(stops, captioner.run(scene, stops), strict=True):
             check()
             answer["stops"].append({"sensitivity": stop, "json": _line(images, said, []), **drawing.drawn(said, scene)})
         if len(stops) == 1:

@@ -1,9 +1,10 @@
 """What the page of `r3net serve` draws and offers of a `Caption`."""
 
 import base64
-import io
-import json
+from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from PIL import Image
 from r3net import Caption
 from r3net.io.scene import Scene
 from r3net.outputs.figure import data_url
-from r3net.regions.region import Region
+from r3net.regions.detections import Detections
 
 SIDE = 1400  # of a picture, in pixels
 NUMBERED_CHANGES, DRAWN_REGIONS = 50, 1000
@@ -38,14 +39,13 @@ def svg_path(mask: np.ndarray, left: int, top: int) -> str:
 def _outlines(said: Caption, side: int, size: tuple[int, int]) -> dict[str, Any]:
     """In a grid of at most `SIDE` pixels. Each has the number of its change, which the page's table has too."""
 
-    def numbered(region: Region) -> Region:  # the number goes where it survives the move to the before image
-        owners = (str(n) for n, change in enumerate(said.changes[:NUMBERED_CHANGES], 1) if change.is_of(region))
-        return replace(region, caption=next(owners, None))
-
-    regions = sorted(map(numbered, said.regions), key=lambda region: region.caption is None)[:DRAWN_REGIONS]
+    items = [  # the number goes where it survives the move to the before image
+        item.at([replace(region, caption=str(number * (number <= NUMBERED_CHANGES))) for region in item.regions])
+        for number, item in enumerate(said.detections.items[:DRAWN_REGIONS], 1)
+    ]
     grid = [max(1, round(length * min(1, SIDE / max(size)))) for length in size]
     drawn = []
-    for region in replace(said, regions=regions).outlines(side):
+    for region in replace(said, detections=Detections(items)).outlines(side):
         box, pixels = region.outline.scaled(size, grid)
         drawn.append({"number": int(region.caption or 0), "box": box, "path": svg_path(pixels, *box[:2])})
     return {"grid": grid, "outlines": drawn}
@@ -53,7 +53,7 @@ def _outlines(said: Caption, side: int, size: tuple[int, int]) -> dict[str, Any]
 
 def drawn(said: Caption, scene: Scene) -> dict[str, Any]:
     sides = [_outlines(said, side, size) for side, size in enumerate((scene.before_size, scene.size))]
-    return {"sides": sides, "numbered": NUMBERED_CHANGES, "undrawn": max(0, len(said.regions) - DRAWN_REGIONS)}
+    return {"sides": sides, "numbered": NUMBERED_CHANGES, "undrawn": max(0, len(said.changes) - DRAWN_REGIONS)}
 
 
 def shade(said: Caption) -> str | None:
@@ -68,12 +68,12 @@ def shade(said: Caption) -> str | None:
 
 def downloads(said: Caption, scene: Scene) -> dict[str, str]:
     """The ending of each file's name → its bytes, in base 64."""
-    Image.fromarray(said.mask).convert("L").save(mask := io.BytesIO(), "png")
-    files = {"mask.png": mask.getvalue()}
+    writers: dict[str, Callable[[Path], None]] = {"mask.png": Image.fromarray(said.mask).convert("L").save}
     if scene.place:
-        from r3net.outputs.maps import mask_tiff  # ordinary pictures do without GDAL
-
-        files["mask.tif"] = mask_tiff(said.mask, scene.place, None if said.skipped is None else ~said.skipped)
-        if scene.place.is_on_earth:
-            files["regions.geojson"] = json.dumps(said.to_geojson()).encode()
-    return {name: base64.b64encode(content).decode() for name, content in files.items()}
+        writers["mask.tif"] = said.write_tiff
+    if scene.place and scene.place.is_on_earth:
+        writers["regions.geojson"] = said.write_geojson
+    with TemporaryDirectory() as folder:
+        for name, write in writers.items():
+            write(Path(folder, name))
+        return {name: base64.b64encode(Path(folder, name).read_bytes()).decode() for name in writers}

@@ -7,7 +7,7 @@ from flask import Request
 
 from r3net.artifacts.errors import R3NetError
 from r3net.controls import Controls
-from r3net.io.sources import Content
+from r3net.io.pictures.sources import Content
 from r3net.predictors.general.settings import LONGEST_NAME, MOST_NAMES
 
 CONTROLS = ("sensitivity", "min_area", "align", "look_for", "ignore", "only")

@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 from pipeline.pages import templates
-from r3net.io.frames import Moment, Stills
+from r3net.io.frames.stills import Moment, Stills
 from r3net.text.nouns import counted
 from r3net.timeline.timeline import EVENTS, FOLLOWING_SECONDS, Timeline
 from r3net.timeline.track import Track

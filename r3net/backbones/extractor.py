@@ -11,8 +11,8 @@ from torch import Tensor, nn
 from r3net.artifacts.errors import R3NetError
 from r3net.backbones.settings import FeatureSettings
 from r3net.backbones.weight_files import read_weights
-from r3net.io.images import load_pixels
-from r3net.io.sources import ImageSource
+from r3net.io.pictures.images import load_pixels
+from r3net.io.pictures.sources import ImageSource
 from r3net.model.backbones.backbone import Backbone
 from r3net.model.backbones.catalogue import Blueprint, NoGridError
 from r3net.runtime.devices import autocast, choose_precision

@@ -9,7 +9,7 @@ from r3net.artifacts.bundle import read_run_settings, write_run_settings
 from r3net.artifacts.errors import R3NetError
 from r3net.artifacts.export import ZONES
 from r3net.controls import Controls
-from r3net.io.zones import parse_zone
+from r3net.io.zones.zones import parse_zone
 from r3net.predictors.general.settings import GeneralSettings
 
 CONTROLS = ("look_for", *(field.name for field in fields(Controls)))

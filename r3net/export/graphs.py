@@ -52,7 +52,7 @@ def write_graph(name: str, module: nn.Module, calls: Sequence[Sequence[np.ndarra
     given, shapes = [torch.tensor(array) for array in calls[-1]], torch.export.ShapesCollection()
     if name == "backbone":
         module, given = _Features(module), [given[0][:1]]
-    elif name in ("look", "summarise"):
+    elif name in ("pair_encoder", "summarise"):
         module, given = _OnePair(module), [given[0][given[1][0]], *(maps[:, :1] for maps in given[2:])]
     elif name == "step":
         given, rows = [tensor[[0] * 5] for tensor in given], torch.export.Dim("rows")
@@ -62,7 +62,7 @@ def write_graph(name: str, module: nn.Module, calls: Sequence[Sequence[np.ndarra
     else:
         given[0] = torch.zeros(2, 5 * COARSE, 7 * COARSE, given[0].shape[-1], dtype=torch.uint8)
         shapes[given[0]] = {axis: COARSE * torch.export.Dim(f"cells{axis}", max=LARGEST) for axis in (1, 2)}
-    dynamic = shapes.dynamic_shapes(module, tuple(given)) if name in ("step", "mark") else None
+    dynamic = shapes.dynamic_shapes(module, tuple(given)) if name in ("step", "region_head") else None
     try:
         # nn.TransformerDecoder looks at its mask's values only to choose a kernel, and that can't be traced.
         no_guess = patch("torch.nn.modules.transformer._detect_is_causal_mask", lambda _, said, *__: bool(said))

@@ -1,4 +1,7 @@
-"""Writes what installs r3net beside an export, without torch: a wheel of this very code, and `requirements.txt`."""
+"""Writes what installs r3net beside an export, without torch: a wheel of this very code, and `requirements.txt`.
+
+`build` can't make it: an installed r3net has no source tree, and the wheel names other requirements than the project.
+"""
 
 import base64
 import hashlib

@@ -8,7 +8,6 @@ from tqdm import tqdm
 
 from r3net.artifacts.pairs import Pair
 from r3net.artifacts.runs import read_run_data
-from r3net.captioner import as_caption
 from r3net.io.scene import View
 from r3net.predictors.base import Predictor, Prepared
 from r3net.predictors.postprocess import PostProcessor
@@ -37,7 +36,7 @@ class ValidationSet:
         cider, ciders, counts = Cider(filter(None, references)), [], np.zeros((2, 3))
         batches = tqdm(list(batched(self.pairs, predict.batch)), "validation", disable=None, leave=False)
         seen = (one for pairs in batches for one in predict(self.prepared(predict, pairs)))
-        captions = (as_caption(PostProcessor()(one)) for one in seen)
+        captions = map(PostProcessor(), seen)
         for pair, wanted, said in zip(self.pairs, references, captions, strict=True):
             ciders += cider([tokenize(said.text)], wanted) if wanted and predict.writes else []
             if pair.has_regions:

@@ -84,7 +84,10 @@ def _check(calls: Calls, exported: Networks) -> float:
         for arrays, expected in made:
             for place, (ours, theirs) in enumerate(zip(exported.graphs[name](*arrays), expected, strict=True)):
                 apart = np.inf if ours.shape != theirs.shape else np.abs(ours.astype(float) - theirs)
-                if (name, place) == ("mark", 1) and ours.shape == theirs.shape:  # rounding decides between equal peaks
+                if (name, place) == (
+                    "region_head",
+                    1,
+                ) and ours.shape == theirs.shape:  # rounding decides between equal peaks
                     apart *= (ours > 0) == (theirs > 0)
                 share = float(np.linalg.norm(apart) / (np.linalg.norm(theirs.astype(float)) + 1e-2))
                 if not share <= TOLERANCE:

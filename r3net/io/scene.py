@@ -1,33 +1,37 @@
 """Two images as one scene: on the after image's grid, under one stretch, and blank wherever they are not compared."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+import weakref
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import cached_property, partial
 from itertools import chain, pairwise
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar, cast
 
 import numpy as np
 from PIL import Image
 
-from r3net.io.borders import find_borders
-from r3net.io.picture import Picture, open_image
-from r3net.io.raster_bands import shared_bands
-from r3net.io.raster_files import ALL_BANDS, WHOLE_PIXELS, Bands
-from r3net.io.sources import ImageSource
-from r3net.io.stretch import Stretch
-from r3net.io.zones import NothingToCompare, Zones, ZoneSource
+from r3net.io.files.formats import ALL_BANDS, WHOLE_PIXELS, Bands
+from r3net.io.opening import open_image
+from r3net.io.pictures.borders import find_borders
+from r3net.io.pictures.picture import Picture
+from r3net.io.pictures.sources import ImageSource
+from r3net.io.pictures.stretch import Stretch
+from r3net.io.rasters.bands import shared_bands
+from r3net.io.zones.zone import NothingToCompare, ZoneSource
+from r3net.io.zones.zones import Zones
 
 if TYPE_CHECKING:
-    from r3net.io.place import Place
-    from r3net.io.raster import Raster
-    from r3net.io.warp import Warped
+    from r3net.io.rasters.place import Place
+    from r3net.io.rasters.raster import Raster
+    from r3net.io.rasters.warp import Warped
 
 BLANK = 128
 STRIP_PIXELS = 4_000_000
 SAMPLE_SIDE = 1024
 
 Size = tuple[int, int]
+Fit = TypeVar("Fit")
 
 
 class View(NamedTuple):
@@ -39,7 +43,7 @@ class View(NamedTuple):
     """Of rasters: reads every band, as `Scene.spectra` does, while the scene is open."""
 
 
-def _fitted(box: Sequence[int], side: int) -> Size:
+def _shrunk(box: Sequence[int], side: int) -> Size:
     width, height = box[2] - box[0], box[3] - box[1]
     scale = min(1, side / max(width, height))
     return max(1, round(width * scale)), max(1, round(height * scale))
@@ -49,6 +53,31 @@ def _strips(box: Sequence[int]) -> Iterator[tuple[tuple[int, int, int, int], Siz
     left, top, right, bottom = box
     for first, last in pairwise([*range(top, bottom, max(1, STRIP_PIXELS // (right - left))), bottom]):
         yield (left, first, right, last), (right - left, last - first)
+
+
+class Survey:
+    """The scenes that make up a map, each with its share of it. What is fitted to one is fitted to all, and once."""
+
+    def __init__(self, scenes: Callable[[], Iterable[tuple["Scene", float]]]) -> None:
+        self.scenes, self.fits = scenes, dict[object, Any]()
+
+    def fit(self, method: Callable[..., Fit], *settings: Hashable) -> Fit:
+        """Gives `method(self, *settings)`."""
+        if (method, settings) not in self.fits:
+            self.fits[method, settings] = method(self, *settings)
+        return cast(Fit, self.fits[method, settings])
+
+
+def _stretches(survey: Survey) -> dict[str, Stretch]:
+    """Images of one data type share theirs. Bytes need none."""
+    samples: dict[str, list[np.ndarray]] = {}
+    for scene, share in survey.scenes():
+        box, size = scene.zones.box, _shrunk(scene.zones.box, math.ceil(SAMPLE_SIDE * share**0.5))
+        for side, image in enumerate(scene.images):
+            if image.kind != "uint8":
+                (values, valid), kept = scene.read_side(side, box, size), scene.zones.kept(box, size)
+                samples.setdefault(image.kind, []).append(values[:, valid if kept is None else valid & kept].ravel())
+    return {kind: Stretch.of(np.concatenate(parts)) for kind, parts in samples.items()}
 
 
 class Scene:
@@ -63,7 +92,10 @@ class Scene:
         nodata: float | None = None,
         ignore: Sequence[ZoneSource] = (),
         only: Sequence[ZoneSource] = (),
+        survey: Survey | None = None,
     ) -> None:
+        scene = weakref.ref(self)  # a circle would keep its pixels in memory
+        self.survey = survey or Survey(lambda: [(cast(Scene, scene()), 1.0)])
         with ExitStack() as files:
             old = open_image(before, bands, nodata)
             files.callback(old.close)
@@ -76,7 +108,7 @@ class Scene:
             """The after image, if it has a georeference."""
             self.warped: Warped | None = None
             if len(placed) == 2:
-                from r3net.io import warp
+                from r3net.io.rasters import warp
 
                 self.warped = None if warp.share_a_grid(*placed) else warp.Warped(placed[0], placed[1])
             elif placed:
@@ -118,7 +150,7 @@ class Scene:
         """(height, width): where both images have data, inside the zones."""
         valid = kept if (kept := self.zones.kept(box, size)) is not None else np.ones(size[::-1], bool)
         for side in (1, 0):
-            valid = valid & self._side(side, box, size)[1] if valid.any() else valid
+            valid = valid & self.read_side(side, box, size)[1] if valid.any() else valid
         return valid
 
     def _find_valid_point(self) -> tuple[int, int]:
@@ -155,20 +187,9 @@ class Scene:
 
     @cached_property
     def stretches(self) -> list[Stretch | None]:
-        """Images of one data type share theirs. Bytes need none."""
-        samples: dict[str, list[np.ndarray]] = {}
-        box, size = self.zones.box, _fitted(self.zones.box, SAMPLE_SIDE)
-        for side, image in enumerate(self.images):
-            if image.kind != "uint8":
-                (values, valid), kept = self._side(side, box, size), self.zones.kept(box, size)
-                samples.setdefault(image.kind, []).append(values[:, valid if kept is None else valid & kept].ravel())
-        by_kind = {kind: Stretch.of(np.concatenate(parts)) for kind, parts in samples.items()}
-        return [by_kind.get(image.kind) for image in self.images]
+        return [None if image.kind == "uint8" else self.survey.fit(_stretches)[image.kind] for image in self.images]
 
-    def fitted(self, side: int) -> Size:
-        return _fitted((0, 0, *self.size), side)
-
-    def _side(
+    def read_side(
         self, side: int, box: Sequence[int], size: Size, bands: Sequence[int] | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
         """The values (bands, height, width) of the before image (0) or the after image (1), and where it has any."""
@@ -183,7 +204,7 @@ class Scene:
         kept = self.zones.kept(box, size) if is_zoned else None
         if kept is not None and not kept.any():
             return np.full((2, *kept.shape, 3), BLANK, np.uint8), kept, 0
-        sides = self._side(0, box, size), self._side(1, box, size)
+        sides = self.read_side(0, box, size), self.read_side(1, box, size)
         pixels, valid = np.empty((2, size[1], size[0], 3), np.uint8), sides[0][1] & sides[1][1]
         missing = np.count_nonzero(~valid if kept is None else kept & ~valid)
         valid = valid if kept is None else valid & kept
@@ -213,7 +234,7 @@ class Scene:
         size = size or (box[2] - box[0], box[3] - box[1])
         spectra, kept = np.full((2, self.band_count, *size[::-1]), np.nan, np.float32), self.zones.kept(box, size)
         if kept is None or kept.any():
-            old, new = (self._side(side, box, size, self.shared_bands[side]) for side in (0, 1))
+            old, new = (self.read_side(side, box, size, self.shared_bands[side]) for side in (0, 1))
             valid = old[1] & new[1] & (True if kept is None else kept)
             for target, (values, _) in zip(spectra, (old, new), strict=True):
                 np.copyto(target, values[: self.band_count], where=valid, casting="unsafe")
@@ -236,7 +257,7 @@ class Scene:
         """For people to look at, so the zones are not blanked."""
         if self.is_plain or max(self.size) <= side:
             return self.whole(is_zoned=False)
-        return self.view((0, 0, *self.size), self.fitted(side), is_zoned=False)
+        return self.view((0, 0, *self.size), _shrunk((0, 0, *self.size), side), is_zoned=False)
 
 
 def _resized(valid: np.ndarray, size: Size) -> np.ndarray:

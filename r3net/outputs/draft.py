@@ -12,9 +12,9 @@ from PIL import ExifTags, Image
 from r3net.artifacts.errors import R3NetError
 from r3net.artifacts.files import write_json
 from r3net.artifacts.saving import folded, new_folder
-from r3net.io.images import load_image
-from r3net.io.raster_files import driver_of, sidecars_of
-from r3net.io.tables import as_cell
+from r3net.io.files.formats import driver_of, sidecars_of
+from r3net.io.files.tables import as_cell
+from r3net.io.pictures.images import load_image
 from r3net.outputs.coco import CocoFile
 from r3net.regions.region import Region
 

@@ -25,7 +25,7 @@ def overlays(attention: np.ndarray) -> list[Image.Image]:
     return layers
 
 
-def _fitted(image: Image.Image, side: int) -> tuple[int, int]:
+def _size_at(image: Image.Image, side: int) -> tuple[int, int]:
     scale = side / max(image.size)
     return max(1, round(image.width * scale)), max(1, round(image.height * scale))
 
@@ -39,11 +39,9 @@ def _shown(regions: Sequence[Region], size: tuple[int, int], shown: tuple[int, i
     return inside
 
 
-def outlined(
-    image: Image.Image, regions: Sequence[Region], size: tuple[int, int] | np.ndarray, side: int = 640
-) -> Image.Image:
-    """Scaled to fit a square of `side` pixels. `size` is that of the image, or the mask, that the regions lie in."""
-    image, size = image.resize(_fitted(image, side)), size if isinstance(size, tuple) else size.shape[::-1]
+def outlined(image: Image.Image, regions: Sequence[Region], size: tuple[int, int], side: int = 640) -> Image.Image:
+    """Scaled to fit a square of `side` pixels. `size` is that of the image that the regions lie in."""
+    image = image.resize(_size_at(image, side))
     if not regions:
         return image
     inside, pixels = _shown(regions, size, image.size), np.array(image)
@@ -64,7 +62,7 @@ def under_attention(images: list[Image.Image], attention: np.ndarray, side: int 
     """Both images under their maps, scaled to fit a square of `side` pixels."""
     drawn = []
     for image, layer in zip(images, overlays(attention), strict=True):
-        size = _fitted(image, side)
+        size = _size_at(image, side)
         drawn.append(Image.alpha_composite(image.resize(size).convert("RGBA"), layer.resize(size)).convert("RGB"))
     return drawn
 

@@ -1,43 +1,24 @@
-"""Writes what changed as map data: a GeoTIFF mask, GeoJSON polygons, and their totals."""
+"""Turns regions into polygons on a map, and sums their areas."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import rasterio
 import shapely
 from rasterio import Affine
 from rasterio.features import shapes
-from rasterio.windows import Window
 
 from r3net.artifacts.errors import R3NetError
-from r3net.io.datasets import CACHE_BYTES
-from r3net.io.place import Place
+from r3net.io.rasters.place import Place
+from r3net.regions.detections import Detections
 from r3net.regions.region import Region
 from r3net.text.compose import compose
 
-BLOCK = 512
 BRIDGE = 0.02  # pixels
 LONGEST_EDGE = 256  # pixels: an edge that is straight on the grid bends in degrees
 DECIMALS = 9  # of a degree: a tenth of a millimetre
 WORLD = shapely.box(-180, -90, 180, 90)
-
-
-def mask_tiff(mask: np.ndarray, like: Place | None, valid: np.ndarray | None = None) -> bytes:
-    """0 and 255. Where `valid` is false, the file's own mask hides the pixel."""
-    height, width = mask.shape
-    place = {"crs": like.crs, "transform": like.transform} if like else {}
-    layout = {"dtype": "uint8", "compress": "deflate", "tiled": True, "blockxsize": BLOCK, "blockysize": BLOCK}
-    with rasterio.Env(GDAL_CACHEMAX=CACHE_BYTES, GDAL_TIFF_INTERNAL_MASK=True), rasterio.MemoryFile() as memory:
-        with memory.open("GTiff", width, height, 1, **place, **layout) as file:
-            for top in range(0, height, BLOCK):
-                rows = slice(top, min(top + BLOCK, height))
-                window = Window.from_slices(rows, (0, width))
-                file.write(mask[rows] * np.uint8(255), 1, window=window)
-                if valid is not None:
-                    file.write_mask(valid[rows] * np.uint8(255), window=window)
-        return bytes(memory.read())
 
 
 def check_placed(place: Place | None, name: object) -> Place:
@@ -87,7 +68,7 @@ def properties_of(region: Region, place: Place, size: tuple[int, int]) -> dict[s
     left, top, right, bottom = region.box
     area = region.area * (place.pixel_area((left + right) / 2, (top + bottom) / 2) or 0)
     about = {name: value for name, value in region.as_json().items() if name not in ("box", "area")}
-    return about | {"area_m2": _rounded(area), "sentence": compose([region], size)}
+    return about | {"area_m2": _rounded(area), "sentence": compose(Detections.of([region]), size)}
 
 
 def feature(outline: shapely.Geometry, place: Place, properties: Mapping[str, Any]) -> dict[str, Any]:

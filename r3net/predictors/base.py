@@ -12,7 +12,7 @@ import numpy as np
 from r3net.artifacts.errors import R3NetError
 from r3net.controls import Controls
 from r3net.io.scene import Scene, View
-from r3net.regions.change import Change
+from r3net.regions.detections import Detections
 from r3net.regions.region import Region
 from r3net.text.no_change import DEFAULT_CAPTION
 
@@ -39,11 +39,15 @@ class Words(NamedTuple):
     beta: np.ndarray | None = None  # (steps, 3): each word's weight on before, difference and after
 
 
-class Explained(NamedTuple):
-    """What is in the before image is given as if that had the after image's size."""
+class TileSize(NamedTuple):
+    """In a scene's pixels."""
 
-    regions: list[Region]
-    changes: Sequence[Change] = ()  # the most important first; without them, there is one for each region
+    side: int | None  # the longer side at which a model works best, if it knows
+    largest_whole: float  # a scene with a longer side loses much if it is taken whole
+
+    @classmethod
+    def around(cls, side: int) -> "TileSize":
+        return cls(side, MUCH_LARGER * side)
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,12 +64,12 @@ class Prediction:
     probability: float | None = None
     # These two cost time, so they are called only if they are needed.
     words: Callable[[], Words | None] | None = None
-    explain: Callable[[list[Region]], Explained] | None = None
+    explain: Callable[[list[Region]], Detections] | None = None
     no_change: str = DEFAULT_CAPTION
     attention: np.ndarray = field(default_factory=lambda: np.zeros((2, 1, 1), np.float32))  # before, after
     skeleton: dict[str, float] = field(default_factory=dict)
     unfamiliar: bool | None = None
-    seen: np.ndarray | None = None  # booleans at any resolution: where the before image shows the place too
+    overlap_mask: np.ndarray | None = None  # booleans at any resolution: where the before image shows the place too
     warnings: Sequence[str] = ()
     reference: Path | None = None  # the normal image that stands in for the before image
 
@@ -107,14 +111,8 @@ class Predictor(ABC):
             raise R3NetError("--look-for is for the general model: a trained one has its own labels.")
         return self
 
-    def input_side(self, scene: Scene) -> int | None:
-        """The longer side, in the scene's pixels, at which it works best. None if it does not know."""
-        return None
-
-    def is_large(self, scene: Scene) -> bool:
-        """Whether the scene loses much if it is taken whole."""
-        side = self.input_side(scene)
-        return side is not None and max(scene.size) > MUCH_LARGER * side
+    def tile_size(self, scene: Scene) -> TileSize:
+        return TileSize(None, np.inf)
 
     def ood_score(self, views: Iterable[View]) -> float | None:
         """How unlike its training images these are: above 1 is unfamiliar. None if it can't tell."""

@@ -1,6 +1,5 @@
 """What happened to which thing."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal, cast
 
@@ -28,21 +27,13 @@ class Change:
         words = {name: getattr(self, name) for name in ("kind", "label", "was", "colour")}
         return words | boxes | {"score": round(self.score, 4)}
 
-    def is_of(self, region: Region) -> bool:
-        if region.change == "gone":
-            return self.before_box == (region.before or region).box
-        return self.after_box == region.box
 
-
-def changes_of(regions: Iterable[Region]) -> list[Change]:
-    """One for each region, from a model that knows no more than its regions say. Named and large ones come first."""
-    return [
-        Change(
-            cast(Kind, region.change or "changed"),
-            region.label,
-            before_box=None if region.change == "appeared" else (region.before or region).box,
-            after_box=None if region.change == "gone" else region.box,
-            score=region.score,
-        )
-        for region in sorted(regions, key=lambda region: (region.label is None, -region.area * region.score))
-    ]
+def change_of(region: Region) -> Change:
+    """Says no more than the region does."""
+    return Change(
+        cast(Kind, region.change or "changed"),
+        region.label,
+        before_box=None if region.change == "appeared" else (region.before or region).box,
+        after_box=None if region.change == "gone" else region.box,
+        score=region.score,
+    )

@@ -8,8 +8,8 @@ import numpy as np
 from PIL import Image
 
 from r3net.artifacts.pairs import IGNORED, Box, Dataset, Pair
-from r3net.io.images import load_as, load_image
-from r3net.io.masks import load_mask
+from r3net.io.pictures.images import load_as, load_image
+from r3net.io.pictures.masks import load_mask
 from r3net.regions.region import components, filled
 
 VALIDATION_PAIRS = 500

@@ -8,6 +8,8 @@ import cv2
 import numpy as np
 from PIL import Image
 
+from r3net.regions.moves import Appearance
+
 Corners = tuple[int, int, int, int]
 
 
@@ -23,6 +25,14 @@ class Outline(NamedTuple):
             return None
         box = (columns[0], rows[0], columns[-1] + 1, rows[-1] + 1)
         return cls(shifted(box, left, top), mask[window(box)].copy())
+
+    def over(self, box: Corners) -> np.ndarray:
+        """Gives its pixels in another box, which may reach past its own."""
+        pixels = np.zeros((box[3] - box[1], box[2] - box[0]), bool)
+        if shared := intersection(self.box, box):
+            own = self.pixels[window(shifted(shared, -self.box[0], -self.box[1]))]
+            pixels[window(shifted(shared, -box[0], -box[1]))] = own
+        return pixels
 
     def scaled(self, size: Sequence[int], new_size: Sequence[int]) -> "Outline":
         """In the same picture at another size. It keeps at least a pixel."""
@@ -49,6 +59,8 @@ class Region:
     """Booleans of the box's size. None stands for the whole box."""
     before: Outline | None = field(default=None, compare=False, repr=False)
     """Its place in the before image, if that is another."""
+    appearance: Appearance | None = field(default=None, compare=False, repr=False)
+    """Only a thing that may have moved has one."""
 
     @property
     def outline(self) -> Outline:
@@ -58,14 +70,20 @@ class Region:
     def at(self, outline: Outline) -> "Region":
         return replace(self, box=outline.box, pixels=outline.pixels, area=int(outline.pixels.sum()))
 
+    def shifted(self, left: int, top: int) -> "Region":
+        before = self.before and self.before._replace(box=shifted(self.before.box, left, top))
+        return replace(self, box=shifted(self.box, left, top), before=before)
+
+    def within(self, valid: np.ndarray | None) -> "Region | None":
+        """Gives its part where `valid` is true, if it has one."""
+        if valid is None or valid[window(self.box)].all():
+            return self
+        outline = Outline.of(self.outline.pixels & valid[window(self.box)], *self.box[:2])
+        return outline and self.at(outline)
+
     def as_json(self) -> dict[str, Any]:
         keys = {"box": list(self.box), "label": self.label, "score": round(self.score, 4), "area": self.area}
         return keys | {name: text for name in ("change", "caption") if (text := getattr(self, name)) is not None}
-
-
-class Found(NamedTuple):
-    regions: list[Region]  # highest score first
-    mask: np.ndarray
 
 
 def components(mask: np.ndarray) -> tuple[np.ndarray, list[Corners]]:
@@ -96,6 +114,15 @@ def scaled(box: Sequence[float], size: Sequence[float], new_size: Sequence[int])
 def hull(boxes: Iterable[Corners]) -> Corners:
     left, top, right, bottom = zip(*boxes, strict=True)
     return min(left), min(top), max(right), max(bottom)
+
+
+def intersection(one: Corners, other: Corners) -> Corners | None:
+    left, top, right, bottom = *map(max, one[:2], other[:2]), *map(min, one[2:], other[2:])
+    return (left, top, right, bottom) if left < right and top < bottom else None
+
+
+def grown(box: Corners, margin: int) -> Corners:
+    return box[0] - margin, box[1] - margin, box[2] + margin, box[3] + margin
 
 
 def union(outlines: Sequence[Outline]) -> Outline:
@@ -129,7 +156,7 @@ def ranked(regions: Iterable[Region]) -> list[Region]:
     return sorted(regions, key=lambda region: -region.score)
 
 
-def blobs(strength: np.ndarray, threshold: float, least_area: float = 0.0) -> Found:
+def blobs(strength: np.ndarray, threshold: float, least_area: float = 0.0) -> list[Region]:
     """One region for each patch above the threshold, scored by its mean. `least_area` is a share of the image."""
     mask = strength > threshold
     numbers, boxes = components(mask)
@@ -139,4 +166,4 @@ def blobs(strength: np.ndarray, threshold: float, least_area: float = 0.0) -> Fo
         Region(boxes[n - 1], None, float(sums[n] / areas[n]), int(areas[n]), pixels=numbers[window(boxes[n - 1])] == n)
         for n in np.flatnonzero(is_kept)
     )
-    return Found(ranked(regions), is_kept[numbers])
+    return ranked(regions)

@@ -4,8 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from r3net.regions.change import Change, changes_of
-from r3net.regions.region import Region
+from r3net.regions.change import Change
+from r3net.regions.detections import Detections
 from r3net.text.direction import direction_of, thing_of
 from r3net.text.no_change import DEFAULT_CAPTION
 from r3net.text.nouns import counted, is_plural, number, singular
@@ -95,10 +95,11 @@ def tell(changes: Sequence[Change], size: tuple[int, int]) -> str:
     )
 
 
-def compose(regions: Sequence[Region], size: tuple[int, int]) -> str:
-    """As in "two changes: a short at the top left, and a spur in the middle", unless things came or went."""
-    if not regions or any(region.change in ("appeared", "gone") for region in regions):
-        return tell(changes_of(regions), size)
+def compose(detections: Detections, size: tuple[int, int]) -> str:
+    """As in "two changes: a short at the top left, and a spur in the middle", unless it is of things."""
+    regions = detections.regions
+    if detections.has_things or not regions or any(region.change in ("appeared", "gone") for region in regions):
+        return tell(detections.changes, size)
     groups = Counter((region.label, place_of(region.box, size)) for region in regions).most_common(MOST_PHRASES)
     total = f"{number(len(regions))} change{'s' * (len(regions) > 1)}"
     if len(groups) == 1 and groups[0][0][0] is None:

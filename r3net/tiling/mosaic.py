@@ -1,17 +1,17 @@
-"""One finding for a scene, from those of its tiles."""
+"""One caption for a scene, from those of its tiles."""
 
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from r3net.predictors.postprocess import Finding, PostProcessor
-from r3net.regions.change import changes_of
+from r3net.caption import Caption
+from r3net.predictors.postprocess import PostProcessor
+from r3net.regions.detections import Detections
 from r3net.regions.region import Region, window
 from r3net.text.compose import compose, place_of
 from r3net.text.no_change import DEFAULT_CAPTION
-from r3net.tiling.seams import BoxSeams, PatchSeams
+from r3net.tiling.merger import TilePiece, groups, merged, pieces_of
 from r3net.tiling.tiles import Tile
 
 MOST_QUOTED = 3
@@ -35,46 +35,48 @@ class Mosaic:
     """`writes` says that the model learned its words from captions."""
 
     def __init__(self, size: tuple[int, int], has_boxes: bool, writes: bool) -> None:
-        self.size, self.writes, self.seams = size, writes, BoxSeams() if has_boxes else PatchSeams(size)
+        self.size, self.has_boxes, self.writes, self.pieces = size, has_boxes, writes, list[TilePiece]()
         self.skipped = np.zeros(size[::-1], bool)  # memory that is never written costs none
         self.calm, self.unfamiliar, self.warnings = Counter[str](), Counter[bool | None](), dict[str, None]()
         self.skeleton: dict[str, float] = {}
-        self.peaks: list[list[np.ndarray]] = []
+        self.peaks: dict[int, list[np.ndarray]] = {}  # by row of tiles
         self.probabilities: list[float] = []
-        self.score, self.skips = 0.0, False
+        self.score, self.skips, self.has_things = 0.0, False, False
 
-    def add(self, row: Sequence[tuple[Tile, Finding]]) -> None:
-        self.seams.add([(tile, [replace(region, caption=one.text) for region in one.regions]) for tile, one in row])
-        self.peaks.append([one.attention.max((1, 2)) for _, one in row])
-        for tile, one in row:
-            if one.skipped is not None:
-                self.skipped[window(tile.core)], self.skips = one.skipped[tile.inner], True
-            self.calm[one.text] += not one.regions
-            self.unfamiliar[one.unfamiliar] += 1
-            self.skeleton |= {word: max(p, self.skeleton.get(word, 0)) for word, p in one.skeleton.items()}
-            self.probabilities += [] if one.probability is None else [one.probability]
-            self.score = max(self.score, one.score)
-            self.warnings |= dict.fromkeys(one.warnings)
+    def add(self, tile: Tile, said: Caption) -> None:
+        """Tiles come in reading order."""
+        items = [one.at([replace(part, caption=said.text) for part in one.regions]) for one in said.detections.items]
+        self.pieces += pieces_of(tile, Detections(items), self.has_boxes)
+        self.peaks.setdefault(tile.core[1], []).append(said.attention.max((1, 2)))
+        if said.skipped is not None:
+            self.skipped[window(tile.core)], self.skips = said.skipped[tile.inner], True
+        self.calm[said.text] += not said.changed
+        self.unfamiliar[said.unfamiliar] += 1
+        self.skeleton |= {word: max(p, self.skeleton.get(word, 0)) for word, p in said.skeleton.items()}
+        self.probabilities += [] if said.change_probability is None else [said.change_probability]
+        self.score, self.has_things = max(self.score, said.score), self.has_things or said.detections.has_things
+        self.warnings |= dict.fromkeys(said.warnings)
 
-    def finding(self, post: PostProcessor) -> Finding:
-        """A region's area is known only now that its pieces are joined."""
-        regions, tiles = post.large_enough(self.seams.regions()), self.unfamiliar.total()
-        if not regions:
+    def caption(self, post: PostProcessor) -> Caption:
+        """A region's area is known only now that its pieces are joined, and so is where a thing went."""
+        items = [merged([self.pieces[place] for place in group]) for group in groups(self.pieces)]
+        detections = Detections(items, self.has_things).by_importance().with_moves().filtered(post.is_large_enough)
+        tiles = self.unfamiliar.total()
+        if not detections:
             text = self.calm.most_common(1)[0][0] if self.calm.total() else DEFAULT_CAPTION
         elif self.writes:
-            text = _summary(regions, self.size, tiles - self.calm.total(), tiles)
+            text = _summary(detections.regions, self.size, tiles - self.calm.total(), tiles)
         else:
-            text = compose(regions, self.size)
-        return Finding(
-            self.size,
+            text = compose(detections, self.size)
+        return Caption(
             text,
-            regions,
-            changes_of(regions),
+            self.size,
+            detections,
             self.score,
-            np.array(self.peaks).transpose(2, 0, 1),
+            np.array(list(self.peaks.values())).transpose(2, 0, 1),
             dict(sorted(self.skeleton.items(), key=lambda word: -word[1])),
             max(self.probabilities, default=None),
             self.unfamiliar[True] > self.unfamiliar[False] if self.unfamiliar[None] < tiles else None,
-            self.skipped if self.skips else None,
             list(self.warnings),
+            self.skipped if self.skips else None,
         )

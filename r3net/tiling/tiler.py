@@ -3,7 +3,6 @@
 from collections.abc import Generator, Sequence
 from contextlib import closing
 from dataclasses import replace
-from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -12,10 +11,10 @@ from tqdm import tqdm
 from r3net.artifacts.errors import R3NetError
 from r3net.io.scene import Scene, View
 from r3net.predictors.base import Prediction, Predictor, Prepared
-from r3net.predictors.postprocess import Finding, PostProcessor
+from r3net.predictors.postprocess import PostProcessor
 from r3net.runtime.prefetch import batched, prefetched
 from r3net.tiling.mosaic import Mosaic
-from r3net.tiling.tiles import LARGEST_TILE, LEAST_TILE, Tile, tile_rows
+from r3net.tiling.tiles import LARGEST_TILE, LEAST_TILE, Tile, tiles_of
 
 BATCH, LARGE_TILE = 8, 1024  # larger tiles go two at a time
 PROBED_TILES = 3
@@ -42,12 +41,12 @@ def predictions(predict: Predictor, batch: Sequence[Ready]) -> Generator[Predict
 
 
 def may_need_tiles(predict: Predictor, scene: Scene, tile: int | None) -> bool:
-    return max(scene.size) > tile if tile else scene.is_huge or predict.is_large(scene)
+    return max(scene.size) > (tile or predict.tile_size(scene).largest_whole) or (scene.is_huge and not tile)
 
 
 def _tiles_look_familiar(predict: Predictor, scene: Scene, side: int) -> bool:
     """A large picture may show more ground, or the usual view in more pixels. Then its tiles look strange."""
-    tiles = list(chain(*tile_rows(scene.size, side)))
+    tiles = tiles_of(scene.size, side)
     probed = (scene.view(tiles[n * len(tiles) // (PROBED_TILES + 1)].box) for n in range(1, PROBED_TILES + 1))
     score = predict.ood_score(probed)
     return score is not None and score < max(1, predict.ood_score([scene.whole()]) or 0)
@@ -60,7 +59,7 @@ def choose_tile(predict: Predictor, scene: Scene, tile: int | None) -> int | Non
     if tile:
         return tile
     size = f"{scene.size[0]:,} × {scene.size[1]:,} pixels"
-    if side := predict.input_side(scene):
+    if side := predict.tile_size(scene).side:
         side = min(max(side, LEAST_TILE), LARGEST_TILE)
         if scene.map or scene.is_huge or _tiles_look_familiar(predict, scene, side):
             scene.warnings.append(
@@ -89,19 +88,13 @@ def predict_tiles(
 
 
 def find_in_tiles(
-    predict: Predictor, scene: Scene, side: int, posts: Sequence[PostProcessor]
-) -> tuple[list[Finding], float]:
-    """One finding for each post-processor, and the share of the scene that has no data."""
-    rows, missing = tile_rows(scene.size, side), []
-    mosaics = [Mosaic(scene.size, predict.has_boxes, predict.writes) for _ in posts]
-    of_tiles = [replace(post, least_pixels=0) for post in posts]
-    with closing(predict_tiles(predict, scene, list(chain(*rows)))) as predicted:
-        for row in rows:
-            found = []
-            for tile in row:
-                seen, ready = next(predicted)
-                found.append([(tile, post(seen, ready.valid)) for post in of_tiles])
-                missing.append(ready.missing)
-            for mosaic, own in zip(mosaics, zip(*found, strict=True), strict=True):
-                mosaic.add(own)
-    return [mosaic.finding(post) for mosaic, post in zip(mosaics, posts, strict=True)], float(np.mean(missing))
+    predict: Predictor, scene: Scene, tiles: Sequence[Tile], posts: Sequence[PostProcessor]
+) -> tuple[list[Mosaic], float]:
+    """Gives a mosaic for each post-processor, and the share of the tiles that has no data."""
+    mosaics, missing = [Mosaic(scene.size, predict.has_boxes, predict.writes) for _ in posts], []
+    with closing(predict_tiles(predict, scene, tiles)) as predicted:
+        for tile, (seen, ready) in zip(tiles, predicted, strict=True):
+            missing.append(ready.missing)
+            for mosaic, post in zip(mosaics, posts, strict=True):
+                mosaic.add(tile, replace(post, least_pixels=0)(seen, ready.valid))
+    return mosaics, float(np.mean(missing))

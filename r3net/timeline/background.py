@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from r3net.io.frames import Frame
+from r3net.io.frames.stills import Frame
 from r3net.regions.region import Corners, Outline, scaled, window
 from r3net.timeline.difference import BLACK, Difference, Tolerance, largest, padded, relit
 

@@ -9,6 +9,7 @@ from scipy.spatial.distance import cdist
 
 from r3net.predictors.general.pixels import out_of_range
 from r3net.regions.region import Corners, Outline, shifted, window
+from r3net.registration.translation import subpixel_shift
 
 BLACK = 8.0  # added before taking ratios, which noise would rule in the dark
 CELL = 16  # pixels; light is measured by the cell
@@ -86,7 +87,7 @@ class Difference:
         self.pixels, self.known, self.valid, self.is_shaken = pixels, known, tolerance.valid, False
         self._measure(reference, tolerance)
         if tolerance.may_shake and (count := np.count_nonzero(self.faint & ~known)) > 0.005 * known.size:
-            (across, down), _ = cv2.phaseCorrelate(_grey(reference), _grey(pixels))
+            across, down = subpixel_shift(_grey(reference), _grey(pixels))
             if 0.3 < np.hypot(across, down) < MOST_SHAKE * max(known.shape):
                 unmoved, back = dict(vars(self)), np.array([[1, 0, -across], [0, 1, -down]])
                 self.pixels = cv2.warpAffine(

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 from scipy.ndimage import gaussian_filter
 
-from r3net.io.frames import UNTIMED_SECONDS, Frame, Moment
+from r3net.io.frames.stills import UNTIMED_SECONDS, Frame, Moment
 from r3net.regions.region import Corners, Outline, window
 from r3net.timeline.background import Plate, Underlay
 

@@ -10,23 +10,22 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from r3net.artifacts.errors import R3NetError, skippable
-from r3net.io.folders import images_in
-from r3net.io.frames import Frame, Moment, Stills
+from r3net.io.files.folders import images_in
+from r3net.io.frames.stills import Frame, Moment, Stills
 from r3net.timeline.background import Plate
-from r3net.timeline.difference import Difference, Tolerance, plainly_same
+from r3net.timeline.difference import Difference, plainly_same
 from r3net.timeline.track import Track
+from r3net.timeline.verifier import THUMBNAIL, TrackVerifier, thumbnail
 from r3net.timeline.watcher import Watcher
-from r3net.timeline.witness import THUMBNAIL, Witness, thumbnail
 
 if TYPE_CHECKING:
     from r3net.captioner import Captioner
-    from r3net.io.video import Video
+    from r3net.io.frames.video import Video
 
 FORMAT = 1
 EVENTS, TRACKS, PICTURES = "events.jsonl", "tracks.jsonl", "timeline-pictures"
 FOLLOWING_SECONDS = 0.2  # between the frames of a video in which things are followed
 VIDEO_SIDE, STILL_SIDE = 384, 768  # of the small frames
-FLOOR = 12.0  # grey levels that count as a difference, at the usual sensitivity
 MOST_LISTED = 100
 
 
@@ -35,7 +34,7 @@ def open_frames(source: Path, every: float | None = None) -> "Stills | Video":
     if os.path.isdir(source):
         frames: Stills | Video = Stills([source / path for path in images_in(source, "*")], every)
     elif os.path.isfile(source):
-        from r3net.io import video  # stills do without FFmpeg
+        from r3net.io.frames import video  # stills do without FFmpeg
 
         frames = video.Video(source, 1.0 if every is None else every, FOLLOWING_SECONDS)
     else:
@@ -76,19 +75,16 @@ class Timeline:
     def _begin(self, frame: Frame, folder: Path) -> tuple[Watcher, np.ndarray]:
         scale = min(1, (STILL_SIDE if isinstance(self.frames, Stills) else VIDEO_SIDE) / max(frame.size))
         width, height = (max(16, round(side * scale)) for side in frame.size)
-        witness, controls = Witness(self.captioner, (width, height)), self.captioner.controls
-        if not (valid := witness.valid(frame)).any():
-            raise R3NetError("Nothing is left to compare: all of the frame is ignored. Check --ignore and --only.")
-        floor = FLOOR * 2 ** (1 - 2 * controls.sensitivity)
-        tolerance = Tolerance(floor, np.zeros(valid.shape, np.float32), valid, controls.align == "auto")
+        verifier = TrackVerifier(self.captioner, (width, height))
+        tolerance = verifier.tolerance(frame)
 
         def keep(picture: bytes) -> str:
             self.counts["pictures"] += 1
             (folder / (name := f"{PICTURES}/track-{self.counts['pictures']:06d}.jpg")).write_bytes(picture)
             return name
 
-        pixels = frame.pixels(witness.size, self.captioner.scenes.bands)
-        return Watcher(frame, pixels, witness, tolerance, keep), pixels
+        pixels = frame.pixels(verifier.size, self.captioner.scenes.bands)
+        return Watcher(frame, pixels, verifier, tolerance, keep), pixels
 
     def _may_differ(self, watcher: Watcher, frames: tuple[Frame, Frame], pixels: tuple[np.ndarray, np.ndarray]) -> bool:
         if frames[0].size != frames[1].size or not all(frame.is_plain for frame in frames):
@@ -100,14 +96,14 @@ class Timeline:
         difference = Difference(before, after, tolerance, np.zeros_like(tolerance.valid))
         return bool(difference.faint.any() if isinstance(self.frames, Stills) else difference.blobs)
 
-    def _event(self, witness: Witness, before: Frame, after: Frame, folder: Path) -> Iterator[dict[str, Any]]:
-        if (said := witness.ask(Plate(before), after).said).changed:
+    def _event(self, verifier: TrackVerifier, before: Frame, after: Frame, folder: Path) -> Iterator[dict[str, Any]]:
+        if (said := verifier.ask(Plate(before), after).said).changed:
             self.counts["events"] += 1
             names = [f"{PICTURES}/{self.counts['events']:06d}-{side}.jpg" for side in ("before", "after")]
             sizes = said.origin.before_size if said.origin else said.size, said.size
             for side, picture in enumerate(said.pictures(THUMBNAIL)):
                 (folder / names[side]).write_bytes(thumbnail(picture, said.outlines(side), sizes[side]))
-            earlier = self.captioner.controls.normal if witness.has_normal else before.moment.name
+            earlier = self.captioner.controls.normal if verifier.has_normal else before.moment.name
             line = {"format": FORMAT, "time": after.moment.time, "before": earlier, "after": after.moment.name}
             yield line | said.to_dict() | {"thumbnails": names}
 
@@ -122,13 +118,13 @@ class Timeline:
             if not watcher:
                 watcher, earlier = self._begin(frame, folder)
                 self.first, before = frame.moment, frame
-                if watcher.witness.has_normal:
-                    yield from self._event(watcher.witness, frame, frame, folder)
+                if watcher.verifier.has_normal:
+                    yield from self._event(watcher.verifier, frame, frame, folder)
             else:
                 try:
                     pixels = frame.pixels(watcher.size, bands)
                     if frame.is_sampled and self._may_differ(watcher, (before, frame), (earlier, pixels)):
-                        yield from self._event(watcher.witness, before, frame, folder)
+                        yield from self._event(watcher.verifier, before, frame, folder)
                     watcher.see(frame, pixels)
                 except R3NetError as error:
                     yield R3NetError(f"{frame.moment.name}: {skippable(error)}")
@@ -148,9 +144,9 @@ class Timeline:
             else:
                 for name in track.thumbnails:
                     (folder / name).unlink()
-        asked = self.counts["asked"] = watcher.witness.asked
+        asked = self.counts["asked"] = watcher.verifier.asked
         self.warnings = list(dict.fromkeys(self.frames.warnings))
-        for warning, count in watcher.witness.warnings.items():
+        for warning, count in watcher.verifier.warnings.items():
             self.warnings.append(warning + f" ({count:,} of the model's {asked:,} comparisons)" * (1 < count <= asked))
         if watcher.crowded:
             self.warnings.append(f"In {watcher.crowded:,} frames there was too much going on to follow it all.")

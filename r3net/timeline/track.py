@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from r3net.io.frames import Moment
+from r3net.io.frames.stills import Moment
 from r3net.regions.region import Corners
 
 FORMAT = 1

@@ -6,7 +6,7 @@ Trackers for detected boxes expect one box for each thing. Here two things that 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from r3net.io.frames import Moment
+from r3net.io.frames.stills import Moment
 from r3net.regions.region import Outline, union
 from r3net.timeline.thing import NEVER, TrackedThing, area, colours_of, gap, shared
 

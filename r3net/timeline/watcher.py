@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from r3net.io.frames import Frame, Moment
+from r3net.io.frames.stills import Frame, Moment
 from r3net.regions.region import Outline, Region, filled, window
 from r3net.timeline.background import Background, Plate
 from r3net.timeline.difference import Tolerance, grown, largest, padded, plainly_same
@@ -27,7 +27,7 @@ from r3net.timeline.thing import (
 )
 from r3net.timeline.track import Track
 from r3net.timeline.tracker import ESTABLISHED_SECONDS, Tracker
-from r3net.timeline.witness import CLEAR, Witness
+from r3net.timeline.verifier import CLEAR, TrackVerifier
 
 IDLE_SECONDS = 2.0  # between close looks at a scene in which nothing happens
 RESTING_SECONDS, LOST_SECONDS, FLICKER_SECONDS = 2.0, 2.0, 10.0
@@ -44,10 +44,15 @@ def _direction(region: Region, presence: float) -> str:
 
 class Watcher:
     def __init__(
-        self, first: Frame, pixels: np.ndarray, witness: Witness, tolerance: Tolerance, keep: Callable[[bytes], str]
+        self,
+        first: Frame,
+        pixels: np.ndarray,
+        verifier: TrackVerifier,
+        tolerance: Tolerance,
+        keep: Callable[[bytes], str],
     ) -> None:
         """`pixels` are the small frame's bytes. `keep` stores a thumbnail, and gives its name."""
-        self.witness, self.keep, self.frame, self.step, self.size = witness, keep, first, 0.0, witness.size
+        self.verifier, self.keep, self.frame, self.step, self.size = verifier, keep, first, 0.0, verifier.size
         self.background, self.tracker = Background(Plate(first), pixels.astype(np.float32), tolerance), Tracker()
         self.resting: list[TrackedThing] = []
         self.tracks: list[Track] = []
@@ -55,11 +60,11 @@ class Watcher:
         self.history: deque[tuple[Moment, np.ndarray]] = deque(maxlen=HISTORY)
         self.learned, self.last_seen = first.moment.seconds, pixels  # of the last frame that was looked at closely
         self.crowded = 0  # frames with more blobs than are followed
-        if witness.has_normal:
-            normal = witness.ask(Plate(first), first).said.pictures()[0]
+        if verifier.has_normal:
+            normal = verifier.ask(Plate(first), first).said.pictures()[0]
             self.background = Background(Plate(normal), np.asarray(normal.resize(self.size), np.float32), tolerance)
         self.difference = self.background.compare(pixels.astype(np.float32), self._held())
-        if witness.has_normal:
+        if verifier.has_normal:
             self._ask_model(is_upset=True)
             for thing in self.tracker.things:
                 thing.start = None
@@ -163,7 +168,7 @@ class Watcher:
         """The model's regions serve as the blobs."""
         frame, plate, difference = self.frame, self.background.plate, self.difference
         before, found = frame.moment.seconds - self.step, list[tuple[Sighting, Region]]()
-        for region in self.witness.ask(plate, frame).said.regions[: MOST_MOVING + 1]:
+        for region in self.verifier.ask(plate, frame).said.regions[: MOST_MOVING + 1]:
             outline = region.outline.scaled(frame.size, self.size)
             if not is_upset and difference.faint[window(outline.box)][outline.pixels].mean() < 0.05:
                 continue
@@ -174,13 +179,13 @@ class Watcher:
                 found += [(look, region)] * (not there)
             elif there:
                 self._wake(there, before)
-            elif not (self.witness.has_normal and self._has_just_gone(outline)):
+            elif not (self.verifier.has_normal and self._has_just_gone(outline)):
                 gone = TrackedThing(
                     outline, colours_of(outline, difference.expected), None, before, before, apart=np.inf
                 )
                 self._confirm(gone, look, region, is_gone=True)
                 self.tracker.things.append(gone)  # one of the others may be it, in a new place
-        self.crowded += len(self.witness.ask(plate, frame).said.regions) > MOST_MOVING >= len(found)
+        self.crowded += len(self.verifier.ask(plate, frame).said.regions) > MOST_MOVING >= len(found)
         self._follow([look.outline for look, _ in found])
         for look, region in found:
             for thing in self.tracker.things:
@@ -239,12 +244,12 @@ class Watcher:
         is_named_now = region.label and not thing.label
         thing.labels[region.label] += 1
         if is_named_now or not thing.portrait:
-            thing.portrait = self.witness.portrait(look, region, is_gone)
+            thing.portrait = self.verifier.portrait(look, region, is_gone)
 
     def _judge(self, thing: TrackedThing) -> bool:
         """Whether the model takes it for a thing that came."""
         while thing.looks and not thing.is_judged:
-            region = self.witness.opinion(look := thing.looks.pop(0))
+            region = self.verifier.verify(look := thing.looks.pop(0))
             if region and (thing.has_travelled or _direction(region, look.presence) == "appeared"):
                 self._confirm(thing, look, region)
             else:
@@ -271,7 +276,7 @@ class Watcher:
         if look.presence > 0 and (is_known or (thing.has_travelled and self._judge(thing))):
             self._lay(thing)
             return
-        region = self.witness.opinion(look)
+        region = self.verifier.verify(look)
         direction = region and _direction(region, look.presence)
         if region and direction == "gone" and not is_known:
             self._depart(thing, look, region)
@@ -321,7 +326,7 @@ class Watcher:
 
     def _lay(self, thing: TrackedThing) -> None:
         if self.frame.is_plain and not (thing.portrait and iou(thing.portrait.place, thing.outline.box) > 0.5):
-            thing.portrait = self.witness.portrait(self._look(thing))
+            thing.portrait = self.verifier.portrait(self._look(thing))
         thing.looks, thing.anchor = [], None
         self._absorb(thing)
         self.resting.append(thing)

@@ -53,7 +53,7 @@ def choose_thresholds(
             strength = resized(maps.mask, size) * (1 if known is None else known)
             pixels += [((strength[mask] > level).sum(), (strength > level).sum(), mask.sum()) for level in LEVELS]
         if maps.boxes:
-            regions = find_regions(maps._replace(mask=None), size, shape.labels, Thresholds(box=LEVELS[0])).regions
+            regions = find_regions(maps._replace(mask=None), size, shape.labels, Thresholds(box=LEVELS[0]))
             regions = [one for one in regions if known is None or known[window(one.box)].mean() >= 0.5]
             partners = match([(*region.box, region.label) for region in regions], true)
             for place, count in enumerate(sum(region.score > level for region in regions) for level in LEVELS):

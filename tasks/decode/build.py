@@ -18,7 +18,7 @@ from r3net.artifacts.pairs import PREPARED, Dataset, Pair, read_pairs
 from r3net.artifacts.predictions import Predictions, encode_mask, write_predictions, write_validation
 from r3net.artifacts.recipe import restore
 from r3net.caption import Caption
-from r3net.captioner import Captioner, as_caption
+from r3net.captioner import Captioner
 from r3net.controls import Controls
 from r3net.model.decoding.settings import DecodeSettings
 from r3net.predictors.base import MUCH_LARGER
@@ -29,6 +29,7 @@ from r3net.predictors.trained.ground import SAME_SIZE
 from r3net.predictors.trained.networks import torch_graphs
 from r3net.regions.region import resized
 from r3net.registry.variants import variant_of
+from r3net.runner import finished
 from r3net.runtime.devices import claim_device, device_notes
 from r3net.runtime.job import Job
 from r3net.tasks.controls import settings_of
@@ -67,10 +68,10 @@ def _from_features(
     predictions = (one for part in seen for one in describe(part, list(islice(sizes, len(part.embeddings)))))
     for pair, prediction in zip(pairs, predictions, strict=True):
         try:
-            post = PostProcessor(least_pixels=controls.least_pixels(pair.resolution and pair.resolution**2))
-        except ValueError as error:
-            raise R3NetError(f"Pair {pair.id}: {error}.") from None
-        yield [as_caption(replace(post, sensitivity=level)(prediction)) for level in levels]
+            post = PostProcessor.of(controls, pair.resolution and pair.resolution**2)
+        except R3NetError as error:
+            raise R3NetError(f"Pair {pair.id}: {error}") from None
+        yield [finished(replace(post, sensitivity=level)(prediction)) for level in levels]
 
 
 def _from_images(job: Job, build: Build, pairs: list[Pair], levels: list[float]) -> Iterator[list[Caption]]:
@@ -86,7 +87,7 @@ def _from_images(job: Job, build: Build, pairs: list[Pair], levels: list[float])
         captioner.scenes = replace(captioner.scenes, bands=())  # ingest chose them as it cut the tiles
     names = (pair.originals or (pair.before, pair.after) for pair in pairs)
     images = ((data / old if captioner.predict.needs_before else None, data / new) for old, new in names)
-    for pair, said in zip(pairs, captioner.sweep_pairs(images, levels), strict=True):
+    for pair, said in zip(pairs, captioner.run_pairs(images, levels), strict=True):
         if isinstance(said, R3NetError):
             raise R3NetError(f"Pair {pair.id}: {said}")
         build.notes.update(captioner.predict.notes)

@@ -6,16 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from r3net.artifacts.digests import digest_bytes
-from r3net.io.images import load_pixels
+from r3net.artifacts.pixels import digest_pixels
+from r3net.io.pictures.images import load_pixels
 from r3net.runtime.processes import exit_with_parent
 
 Loaded = list[tuple[np.ndarray, str]]  # each image's pixels, and their digest
 MANY_CORES, MANY_IMAGES, MOST_DECODERS = 6, 2000, 32
-
-
-def digest_pixels(pixels: np.ndarray) -> str:
-    return digest_bytes(pixels.tobytes())[:24]
 
 
 def load(files: list[tuple[Path, str]], size: int, resampling: str) -> Loaded:

@@ -10,17 +10,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from PIL import ExifTags, Image
 
 from r3net.artifacts.cache import Cache, Entry
 from r3net.artifacts.errors import R3NetError
 from r3net.artifacts.feature_index import backbone_inputs
 from r3net.artifacts.features import FeatureStore, Row, read_rows
+from r3net.artifacts.pixels import digest_pixels, stored_digest
 from r3net.artifacts.recipe import Recipe, restore
 from r3net.backbones.extractor import Extractor
 from r3net.backbones.settings import FeatureSettings
 from r3net.runtime.prefetch import batched, prefetched
-from r3net.tasks.features.loading import digest_pixels
 
 SAMPLE = 8  # images of each shard that go through the backbone again
 # Of the features' norm. Threads change the last bits; a GPU or bfloat16 changes more.
@@ -31,16 +30,6 @@ class Stored(NamedTuple):
     shard: Path
     row: Row
     features: np.ndarray
-
-
-def _first_release_pixels(path: Path, size: int) -> str | None:
-    """What the first release gave the backbone, if the file is an ordinary upright 8-bit image."""
-    with Image.open(path) as image:
-        is_opaque = not image.has_transparency_data or (image.mode == "RGBA" and np.asarray(image)[..., 3].min() == 255)
-        is_upright = image.getexif().get(ExifTags.Base.Orientation, 1) == 1
-        if image.mode in ("RGB", "RGBA", "L", "P", "1") and is_opaque and is_upright:
-            return digest_pixels(np.asarray(image.convert("RGB").resize((size, size), Image.Resampling.BICUBIC)))
-    return None
 
 
 class EarlierFeatures:
@@ -79,7 +68,7 @@ class EarlierFeatures:
 
         def compare(one: Stored) -> tuple[str | None, Stored]:
             pixels = self._pixels(one.row.image)
-            then = one.row.pixels or _first_release_pixels(self.paths[one.row.image], len(pixels))
+            then = stored_digest(one.row.pixels, self.paths[one.row.image], len(pixels))
             return then, one._replace(row=one.row._replace(pixels=digest_pixels(pixels)))
 
         self.extractor()  # before the threads want it

@@ -13,7 +13,8 @@ from r3net.artifacts.errors import R3NetError, listing, skippable, tamed
 from r3net.artifacts.files import write_atomically
 from r3net.artifacts.label_summary import SHEET, write_label_summary
 from r3net.artifacts.pairs import SPLITS, Dataset, read_pairs, write_pairs
-from r3net.io.picture import Picture, open_image
+from r3net.io.opening import open_image
+from r3net.io.pictures.picture import Picture
 from r3net.runtime.job import Job
 from r3net.runtime.prefetch import prefetched
 from r3net.tasks.ingest.labels.reader import LabelReader

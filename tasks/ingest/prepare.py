@@ -6,7 +6,6 @@ import posixpath
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -18,15 +17,15 @@ from r3net.artifacts.digests import digest_bytes, digest_value
 from r3net.artifacts.errors import R3NetError
 from r3net.artifacts.files import link_or_copy
 from r3net.artifacts.pairs import IGNORED, PREPARED, Box, Dataset, Pair
-from r3net.io.masks import value_counts
-from r3net.io.raster_files import ALL_BANDS, driver_of
+from r3net.io.files.formats import ALL_BANDS, driver_of
+from r3net.io.pictures.masks import value_counts
 from r3net.io.scene import Scene
-from r3net.io.zones import NothingToCompare
+from r3net.io.zones.zone import NothingToCompare
 from r3net.regions.region import Corners
 from r3net.tasks.ingest.labels.reader import LabelReader, PairLabels
 from r3net.tasks.ingest.leaks import leaks
 from r3net.text.no_change import is_changed
-from r3net.tiling.tiles import OVERLAP, tile_rows
+from r3net.tiling.tiles import OVERLAP, tiles_of
 
 KEPT_SHARE = 0.4  # of a box, for a tile to keep it
 SCORED_SIDE = 4096  # of the parts in which an evaluation takes a scene that is too large to hold
@@ -129,7 +128,7 @@ class Preparer:
         self.lost_captions += bool(pair.captions)
         labels = labels if pair.has_regions else PairLabels(None, [])
         # Held-out tiles hardly overlap, so that each pixel is scored about once.
-        for tile in chain(*tile_rows(scene.size, side, OVERLAP if pair.split == "train" else 0)):
+        for tile in tiles_of(scene.size, side, OVERLAP if pair.split == "train" else 0):
             name = f"{pair.id}@{tile.box[0]},{tile.box[1]}"
             yield self._part(pair._replace(id=name, captions=[], type=None, originals=None), scene, labels, tile.box)
 

@@ -9,7 +9,7 @@ from types import ModuleType
 
 from r3net.artifacts.errors import R3NetError, listing
 from r3net.artifacts.pairs import SPLITS, Dataset, Pair
-from r3net.io.raster_files import sidecars_in
+from r3net.io.files.formats import sidecars_in
 from r3net.registry.names import find_source
 from r3net.tasks.ingest.datasets import clevr_change, custom, levir_cc, plugin, spot_the_diff
 from r3net.tasks.ingest.labels.files import companions

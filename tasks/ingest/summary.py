@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from r3net.artifacts.pairs import Dataset, Pair
-from r3net.io.masks import value_counts
+from r3net.io.pictures.masks import value_counts
 from r3net.regions.labels import load_labelled
 from r3net.regions.region import filled
 from r3net.tasks.ingest.settings import DataSettings

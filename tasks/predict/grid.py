@@ -10,8 +10,8 @@ import pyproj
 import shapely
 
 from r3net.artifacts.errors import R3NetError
-from r3net.io.sheets import Sheet, offset_between
-from r3net.io.warp import period_of, systems
+from r3net.io.rasters.sheets import Sheet, offset_between
+from r3net.io.rasters.warp import period_of, systems
 
 LONGEST_EDGE = 256  # pixels: an edge that is straight in one system bends in another
 MOST_SIDE, MOST_PIXELS = 2_000_000, 200_000_000_000

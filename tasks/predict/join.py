@@ -12,12 +12,12 @@ import shapely
 from r3net.artifacts.cache import Build, Cache
 from r3net.artifacts.files import write_json
 from r3net.artifacts.recipe import Recipe
-from r3net.artifacts.shards import CAPTIONS, FORMAT, SUMMARY, read_lines
+from r3net.artifacts.shards import CAPTIONS, GEOJSON, GEOPACKAGE, SUMMARY, SUMMARY_FORMAT, read_lines
 from r3net.outputs.maps import totals_of
+from r3net.outputs.vectors import GeoJson, GeoPackage
 from r3net.runtime.job import Job
 from r3net.tasks.predict.map_outputs import MapOutputs
 from r3net.tasks.predict.plan import Shard, read_about, read_shards, shard_recipe
-from r3net.tasks.predict.vectors import GeoJson, GeoPackage
 
 MOST_LISTED = 20  # warnings, and failures
 MOST_COUNTED = 1000  # distinct warnings
@@ -55,7 +55,7 @@ def _named(line: dict[str, Any], paths: list[str | None]) -> dict[str, Any]:
 
 def _join_list(shards: Iterator[tuple[Shard, Path]], lines: Lines, folder: Path) -> dict[str, Any]:
     """Each pair stands alone, so its polygons keep its id and are in longitude and latitude."""
-    package, geojson, compared = GeoPackage(folder, "EPSG:4326", ("id",)), None, 0.0
+    package, geojson, compared = GeoPackage(folder / GEOPACKAGE, "EPSG:4326", ("id",)), None, 0.0
 
     def properties() -> Iterator[dict[str, Any]]:
         nonlocal geojson, compared
@@ -64,7 +64,7 @@ def _join_list(shards: Iterator[tuple[Shard, Path]], lines: Lines, folder: Path)
             for number, names in shard["names"]:
                 line = names if "error" in names else names | next(results)
                 if found := line.pop("map", None):
-                    geojson = geojson or files.enter_context(closing(GeoJson(folder)))
+                    geojson = geojson or files.enter_context(closing(GeoJson(folder / GEOJSON)))
                     compared += found["totals"]["compared_m2"]
                     for one in found["features"]:
                         one["properties"] = {"id": names.get("id") or names["after"]} | one["properties"]
@@ -105,5 +105,5 @@ def build(job: Job, build: Build) -> None:
             f'Images with no partner of the same name were not compared: {count:,}, listed under "unpaired".'
         )
     warnings += [text for text, _ in lines.warnings.most_common(MOST_LISTED)]
-    summary = {"format": FORMAT, "changed": bool(lines.counts["changed"]), **summary, "warnings": warnings}
+    summary = {"format": SUMMARY_FORMAT, "changed": bool(lines.counts["changed"]), **summary, "warnings": warnings}
     write_json(build.out / SUMMARY, summary)

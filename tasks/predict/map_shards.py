@@ -1,36 +1,34 @@
-"""Cuts a map into shards. Each lies in one sheet of the after image, so another sheet never changes it."""
+"""Cuts a map into shards. Each is a block of the tiles that `r3net caption` would cut one after sheet into."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from functools import cache
-from itertools import pairwise, product
+from itertools import product
 from pathlib import PurePath
 from typing import Any
 
 import numpy as np
 import shapely
 
-from r3net.artifacts.digests import digest_bytes
+from r3net.artifacts.digests import digest_bytes, digest_value
 from r3net.artifacts.errors import R3NetError
-from r3net.io.sheets import Sheet
-from r3net.io.warp import Box
-from r3net.io.zones import BoxZone, MaskZone, NothingToCompare, Zones, parse_zone
+from r3net.io.rasters.sheets import Sheet
+from r3net.io.rasters.warp import Box
+from r3net.io.zones.zone import NothingToCompare
+from r3net.io.zones.zones import BoxZone, MaskZone, Zones, parse_zone
+from r3net.regions.region import intersection, shifted, window
 from r3net.tasks.predict.grid import footprint
+from r3net.tasks.predict.layout import SheetLayout
 from r3net.tasks.predict.plan import Shard
+from r3net.tiling.tiles import Span
 
-MARGIN = 32  # a shard's side over its margin's, which lets the model see past the seam
-LEAST_MARGIN = 16
+MOST_SURVEYED = 32  # sheets, evenly spread, that stand for a larger map
 INSET = 0.25  # pixels: a sheet that only abuts a shard is not under it
 NO_PIXELS = "A box or a mask without a georeference can't be placed on several sheets. Give the zone as a vector file."
 
-
-def cores(size: tuple[int, int], side: int) -> Iterator[Box]:
-    """Of equal sizes, so that none is a sliver. They cover the sheet once."""
-    across, down = (
-        pairwise(np.linspace(0, length, math.ceil(length / side) + 1, dtype=int).tolist()) for length in size
-    )
-    return ((left, top, right, bottom) for (top, bottom), (left, right) in product(down, across))
+Identify = Callable[[str], tuple[str, str]]  # a file's digest and its stamp
 
 
 def open_zones(settings: dict[str, Any], sheet: Sheet) -> Zones:
@@ -46,14 +44,14 @@ def digest_kept(kept: np.ndarray | None) -> str | None:
     return None if kept is None else digest_bytes(np.packbits(kept).tobytes())
 
 
-def _zoned(sheet: Sheet, zones: Zones, side: int) -> Iterator[tuple[Box, Box, str | None]]:
-    margin = max(LEAST_MARGIN, side // MARGIN)
-    for core in cores(sheet.size, side):
-        if (np.minimum(core[2:], zones.box[2:]) > np.maximum(core[:2], zones.box[:2])).all():
-            left, top, right, bottom = np.add(core, (-margin, -margin, margin, margin)).clip(0, sheet.size * 2).tolist()
-            kept = kept_in(zones, box := (left, top, right, bottom))
-            if kept is None or kept[core[1] - top : core[3] - top, core[0] - left : core[2] - left].any():
-                yield core, box, digest_kept(kept)
+def _zoned(blocks: list[list[Sequence[Span]]], zones: Zones) -> Iterator[dict[str, Any]]:
+    for down, across in product(blocks[1], blocks[0]):
+        left, top, _, _ = box = (across[0][0], down[0][0], across[-1][1], down[-1][1])
+        core = (across[0][2], down[0][2], across[-1][3], down[-1][3])
+        if intersection(core, zones.box):
+            kept = kept_in(zones, box)
+            if kept is None or kept[window(shifted(core, -left, -top))].any():
+                yield {"box": box, "core": core, "across": across, "down": down, "zone": digest_kept(kept)}
 
 
 def _check_layouts(sheets: Sequence[Sheet]) -> None:
@@ -64,48 +62,83 @@ def _check_layouts(sheets: Sequence[Sheet]) -> None:
         )
 
 
+class _Ground:
+    """Finds the before sheets under the after sheets."""
+
+    def __init__(self, before: Sequence[Sheet], grid: Sheet) -> None:
+        self.before, self.grid = before, grid
+        self.tree = shapely.STRtree([footprint(grid, sheet) for sheet in before])
+
+    def under(self, sheet: Sheet, box: Box) -> list[Sheet]:
+        """The one that covers most comes first, and among equals the namesake."""
+        ground = footprint(self.grid, sheet, np.add(box, (INSET, INSET, -INSET, -INSET)).tolist())
+        found = np.sort(self.tree.query(ground, "intersects"))
+        shares = shapely.area(shapely.intersection(self.tree.geometries[found], ground)) / ground.area
+        namesakes = [PurePath(self.before[n].path).stem == PurePath(sheet.path).stem for n in found]
+        return [self.before[n] for n in found[np.lexsort((np.logical_not(namesakes), -shares.round(3)))]]
+
+
+def _part(under: Sequence[Sheet], sheet: Sheet, inputs: dict[str, Any], identify: Identify) -> Shard:
+    known = {one.source: identify(one.source) for one in (sheet, *under)}
+    return {
+        "inputs": {"before": [known[one.source][0] for one in under], "after": known[sheet.source][0], **inputs},
+        "names": {"before": [one.path for one in under], "after": sheet.path},
+        "before": [one.to_json() for one in under],
+        "after": sheet.to_json(),
+        "stamps": {source: stamp for source, (_, stamp) in known.items()},
+    }
+
+
+def _kind(sheet: Sheet) -> str:
+    """Sheets of one kind can share what is fitted."""
+    return f"{sheet.layout}, scale {round(math.log2(sheet.pixel_area or 1))}"
+
+
+def _survey(sheets: list[Shard]) -> list[Shard]:
+    """A sheet's place decides whether it is among them, and its name does not."""
+    ordered = sorted(sheets, key=lambda one: (one["after"][3][5], one["after"][3][2], one["inputs"]["after"]))
+    return ordered[:: math.ceil(len(ordered) / MOST_SURVEYED)]
+
+
 def map_shards(
     before: Sequence[Sheet],
     after: Sequence[Sheet],
     grid: Sheet,
     settings: dict[str, Any],
-    side: int,
-    identify: Callable[[str], tuple[str, str]],
-) -> Iterator[Shard]:
-    """Only those with ground inside the zones and on a before sheet. `identify` gives a digest and a stamp."""
+    layout: SheetLayout,
+    identify: Identify,
+) -> tuple[list[Shard], dict[str, list[Shard]]]:
+    """Gives the shards with ground inside the zones and on a before sheet, and the surveys that they name."""
     _check_layouts(before)
     if len(after) > 1 and any(isinstance(parse_zone(zone), tuple) for zone in settings["ignore"] + settings["only"]):
         raise R3NetError(NO_PIXELS)
-    tree, identify = shapely.STRtree([footprint(grid, sheet) for sheet in before]), cache(identify)
-    is_zoned_out, has_shards = True, False
+    ground, identify, is_zoned_out = _Ground(before, grid), cache(identify), True
+    shards, fitted = list[Shard](), defaultdict[str, list[Shard]](list)
     for sheet in after:
         try:
             zones = open_zones(settings, sheet)
         except NothingToCompare:
             continue
+        first, *_ = whole = ground.under(sheet, (0, 0, *sheet.size)) or before[:1]
         with closing(zones):
             if len(after) > 1 and any(isinstance(zone, BoxZone | MaskZone) for zone in zones.ignore + zones.only):
                 raise R3NetError(NO_PIXELS)
-            for core, box, zone in _zoned(sheet, zones, side):
-                is_zoned_out = False
-                ground = footprint(grid, sheet, np.add(box, (INSET, INSET, -INSET, -INSET)).tolist())
-                if not len(found := np.sort(tree.query(ground, "intersects"))):
-                    continue
-                shares = shapely.area(shapely.intersection(tree.geometries[found], ground)) / ground.area
-                namesakes = [PurePath(before[n].path).stem == PurePath(sheet.path).stem for n in found]
-                under = [before[n] for n in found[np.lexsort((np.logical_not(namesakes), -shares.round(3)))]]
-                known, has_shards = {one.source: identify(one.source) for one in (sheet, *under)}, True
-                inputs = {"before": [known[one.source][0] for one in under], "after": known[sheet.source][0]}
-                yield {
-                    "inputs": inputs | {"box": box, "core": core, "zone": zone},
-                    "names": {"before": [one.path for one in under], "after": sheet.path},
-                    "before": [one.to_json() for one in under],
-                    "after": sheet.to_json(),
-                    "stamps": {source: stamp for source, (_, stamp) in known.items()},
-                }
+            blocks = list(_zoned(layout.blocks(first, sheet), zones))
+        own = [_part(under, sheet, one, identify) for one in blocks if (under := ground.under(sheet, one["box"]))]
+        if own and layout.is_fitted(first, sheet):
+            kept = digest_value([(one["box"], one["zone"]) for one in blocks])
+            fitted[_kind(sheet)].append(_part(whole, sheet, {"box": (0, 0, *sheet.size), "zone": kept}, identify))
+            own = [shard | {"survey": _kind(sheet)} for shard in own]
+        shards += own
+        is_zoned_out &= not blocks
     if is_zoned_out:
         raise R3NetError("The zones leave nothing of the after image to compare. Change --ignore or --only.")
-    if not has_shards:
+    if not shards:
         where = " inside the zones" * bool(settings["ignore"] or settings["only"])
         old, new = (f"{sheets[0].path}{' and the other sheets' * (len(sheets) > 1)}" for sheets in (before, after))
         raise R3NetError(f"The two dates do not overlap{where}: {old}, and {new}. Check their georeferences.")
+    surveys = {kind: _survey(sheets) for kind, sheets in fitted.items()}
+    digests = {kind: digest_value([one["inputs"] for one in sheets]) for kind, sheets in surveys.items()}
+    for shard in (shard for shard in shards if "survey" in shard):
+        shard["inputs"]["survey"] = digests[shard["survey"]]
+    return shards, surveys

@@ -12,14 +12,14 @@ from r3net.artifacts.digests import digest_value
 from r3net.artifacts.errors import R3NetError
 from r3net.artifacts.files import files_in
 from r3net.artifacts.recipe import Recipe
-from r3net.io.raster_files import sidecars_of
+from r3net.io.files.formats import sidecars_of
 
 Shard = dict[str, Any]  # "inputs" joins the key; "stamps" has those of its files when they were digested
 
 
 def stamp(path: Path) -> str:
     """Of a file and those beside it, or of a folder. It changes when they are written to."""
-    from r3net.io.zones import stamp_of  # every Luigi command imports this module, and most need no numpy
+    from r3net.io.zones.zone import stamp_of  # every Luigi command imports this module, and most need no numpy
 
     try:
         files = files_in(path) if path.is_dir() else [path, *sidecars_of(path)]

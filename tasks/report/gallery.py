@@ -13,7 +13,7 @@ from tqdm import tqdm
 from r3net.artifacts.pairs import Dataset, Pair
 from r3net.artifacts.predictions import Predictions
 from r3net.artifacts.runs import PICTURES
-from r3net.io.images import load_image
+from r3net.io.pictures.images import load_image
 from r3net.outputs.figure import data_url, overlays
 from r3net.regions.matching import f_score
 from r3net.runtime.prefetch import batched, prefetched

@@ -12,7 +12,7 @@ from r3net.artifacts.pairs import PREPARED, Dataset, read_pairs
 from r3net.artifacts.predictions import Predictions, decode_mask, read_predictions, read_validation
 from r3net.artifacts.scores import write_coco, write_scores
 from r3net.regions.labels import Labelled, load_labelled
-from r3net.regions.region import Found, Region
+from r3net.regions.region import Region
 from r3net.runtime.job import Job
 from r3net.tasks.score.blind import blind_caption
 from r3net.tasks.score.cider import cider_by_pair
@@ -23,7 +23,7 @@ from r3net.tasks.score.differencing import Differencing, difference, tune
 from r3net.tasks.score.grounding import agreement, extent_of, judge_words, shuffled_cider
 from r3net.tasks.score.jars import java_version
 from r3net.tasks.score.metrics import IN_JAVA, as_scores, groups_by_type, score_groups
-from r3net.tasks.score.regions import RegionScores
+from r3net.tasks.score.regions import Marked, RegionScores
 from r3net.tasks.score.statistics import bootstrap_interval, reliability
 from r3net.text.no_change import is_changed
 
@@ -53,7 +53,7 @@ def _caption_scores(dataset: Dataset, said: list[str], verdicts: Verdicts, metri
     }
 
 
-def _found(finding: dict[str, Any], has_own_names: bool) -> Found:
+def _found(finding: dict[str, Any], has_own_names: bool) -> Marked:
     """The general model has names of its own, so only its places are judged."""
     outlines = finding.get("outlines") or [None] * len(finding["regions"])
     regions = [
@@ -66,7 +66,7 @@ def _found(finding: dict[str, Any], has_own_names: bool) -> Found:
         )
         for one, pixels in zip(finding["regions"], outlines, strict=True)
     ]
-    return Found(regions, decode_mask(finding["mask"]))
+    return Marked(regions, decode_mask(finding["mask"]))
 
 
 def _unnamed(truth: Labelled) -> Labelled:

@@ -12,7 +12,8 @@ from scipy import ndimage
 from r3net.artifacts.pairs import Dataset, Pair
 from r3net.regions.labels import Labelled, load_labelled, load_pair
 from r3net.regions.matching import f_score, match
-from r3net.regions.region import Found, blobs, window
+from r3net.regions.region import Region, blobs, grown, painted, window
+from r3net.tasks.score.regions import Marked
 
 LEVELS = (0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.6, 0.8)
 LEAST_AREAS = (2e-5, 1e-4, 3e-4, 1e-3)  # shares of the image
@@ -25,13 +26,12 @@ class Differencing(NamedTuple):
     least_area: float
     margin: int
 
-    def widened(self, found: Found) -> Found:
-        grow = (-self.margin, -self.margin, self.margin, self.margin)
-        regions = [replace(one, box=tuple(np.add(one.box, grow).tolist()), pixels=None) for one in found.regions]
-        return Found(regions, found.mask)
+    def widened(self, regions: list[Region]) -> list[Region]:
+        return [replace(one, box=grown(one.box, self.margin), pixels=None) for one in regions]
 
-    def __call__(self, difference: np.ndarray) -> Found:
-        return self.widened(blobs(difference, self.level, self.least_area))
+    def __call__(self, difference: np.ndarray) -> Marked:
+        regions = blobs(difference, self.level, self.least_area)
+        return Marked(self.widened(regions), painted(regions, difference.shape[::-1]))
 
 
 def difference(dataset: Dataset, folder: Path, pair: Pair) -> np.ndarray:
@@ -69,9 +69,9 @@ def tune(dataset: Dataset, folder: Path, pairs: list[Pair]) -> Differencing:
             found = blobs(apart, level, least_area * whole.size / apart.size)
             for one in (one for one in counts if one[:2] == (level, least_area)):
                 if has_masks:
-                    marked = found.mask if truth.known is None else found.mask & truth.known
+                    marked = painted(found, apart.shape[::-1]) & (True if truth.known is None else truth.known)
                     counts[one] += (marked & truth.mask).sum(), marked.sum(), truth.mask.sum()
                 else:
-                    partners = match([region.box for region in one.widened(found).regions], truth.boxes, by_label=False)
+                    partners = match([region.box for region in one.widened(found)], truth.boxes, by_label=False)
                     counts[one] += len(partners) - partners.count(None), len(partners), len(truth.boxes)
     return max(counts, key=lambda one: f_score(*counts[one]))

@@ -4,7 +4,7 @@ import io
 from collections import Counter, defaultdict
 from contextlib import redirect_stdout
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from pycocotools.coco import COCO
@@ -13,7 +13,7 @@ from pycocotools.cocoeval import COCOeval
 from r3net.artifacts.pairs import Box
 from r3net.regions.labels import Labelled
 from r3net.regions.matching import LEAST_IOU, f_score, match
-from r3net.regions.region import Found, Outline, Region, window
+from r3net.regions.region import Outline, Region, window
 
 MOST_BOXES = 1000  # of a pair, for mAP
 
@@ -64,7 +64,14 @@ def _own_pixels(region: Region, mask: np.ndarray) -> np.ndarray:
     return mask[window(region.box)] if region.pixels is None else region.pixels
 
 
-def on_known_ground(found: Found, truth: Labelled) -> list[Region | None]:
+class Marked(NamedTuple):
+    """What is scored of a pair. A rival's mask is not that of its widened boxes."""
+
+    regions: list[Region]  # highest score first
+    mask: np.ndarray
+
+
+def on_known_ground(found: Marked, truth: Labelled) -> list[Region | None]:
     """Each region cut back to the labelled pixels. None for one that lies mostly on others, unless it is a hit."""
     if truth.known is None:
         return [*found.regions]
@@ -99,7 +106,7 @@ class RegionScores:
         for place, label in enumerate(labels):
             self.by_label[label] += _overlap(said == place, true == place)
 
-    def add(self, found: Found, truth: Labelled, has_mask: bool) -> list[bool]:
+    def add(self, found: Marked, truth: Labelled, has_mask: bool) -> list[bool]:
         """Gives which of the regions are judged."""
         judged = on_known_ground(found, truth)
         regions = [replace(region, pixels=None) for region in judged if region]

@@ -7,22 +7,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from r3net.predictors.base import Explained
 from r3net.predictors.general.colours import colour_name
 from r3net.predictors.general.naming import Namer
 from r3net.predictors.general.neighbours import neighbour, relation
-from r3net.predictors.general.pair import FINE, AlignedPair, fitted
+from r3net.predictors.general.pair import FINE, AlignedPair, resize
 from r3net.predictors.general.scorer import Odds
-from r3net.predictors.general.things import ALIKE, MOST_COMPARED, Thing, find_things
+from r3net.predictors.general.things import LEAST_NAMED, MOST_COMPARED, Thing, find_things
 from r3net.predictors.general.words import unit
 from r3net.regions.change import Change, Kind
+from r3net.regions.detections import Detection, Detections
+from r3net.regions.moves import ALIKE, SAME_COLOURS, Candidate, find_moves
 from r3net.regions.region import Region
 
 TWINS = 0.8  # the cosine of DINOv2's features of things with one name
-SAME_COLOURS = 0.45  # the share of two things' pixels that goes by the same names
-WITH_ONE_NAME = 0.7  # of the likeness that is otherwise needed
 IN_PLACE, STAYED = 0.35, 0.7  # overlaps: of a thing and what took its place, and of a thing that did not move
-MOST_CROPS, LEAST_NAMED = 6, 1.5 * FINE**2  # a smaller thing is a few pixels to SigLIP
+MOST_CROPS = 6
 LEAST_WANTED = 0.3  # a probability
 
 
@@ -35,9 +34,9 @@ class Event(NamedTuple):
     def things(self) -> list[Thing]:
         return [thing for thing in self[:2] if isinstance(thing, Thing)]
 
-
-def _shared_colours(one: Thing, other: Thing) -> float:
-    return float(np.minimum(one.colours, other.colours).sum())
+    @property
+    def is_lone(self) -> bool:
+        return not (self.old and self.new)
 
 
 def pair_up(olds: list[Thing], news: list[Thing], may_move: bool) -> list[Event]:
@@ -47,8 +46,8 @@ def pair_up(olds: list[Thing], news: list[Thing], may_move: bool) -> list[Event]
         product(olds[:MOST_COMPARED], news[:MOST_COMPARED]), key=lambda two: -two[0].embedding @ two[1].embedding
     )
     for old, new in couples * may_move:
-        is_same = old.embedding @ new.embedding >= ALIKE and _shared_colours(old, new) >= SAME_COLOURS
-        if is_same and {old, new} <= free and min(old.area, new.area) >= LEAST_NAMED / 2:
+        was, now = old.appearance, new.appearance
+        if {old, new} <= free and was.is_distinct and now.is_distinct and was.likeness(now) >= 1:
             events.append(Event(old, new, old.overlap(new) < STAYED))
             free -= {old, new}
     for old, new in couples:
@@ -60,23 +59,22 @@ def pair_up(olds: list[Thing], news: list[Thing], may_move: bool) -> list[Event]
 
 
 def _with_moves(events: list[Event], labels: dict[Thing, str | None]) -> list[Event]:
-    """If the only knife that went and the only one that came are much alike, it moved."""
-    for name in dict.fromkeys(filter(None, labels.values())):
-        own = [event for event in events if name in map(labels.get, event.things)]
-        olds, news = ([event[side] for event in own if not event[1 - side]] for side in (0, 1))
-        if len(own) == 2 and len(olds) == len(news) == 1:
-            old, new = olds[0], news[0]
-            assert isinstance(old, Thing)
-            assert isinstance(new, Thing)
-            if min(old.embedding @ new.embedding / ALIKE, _shared_colours(old, new) / SAME_COLOURS) >= WITH_ONE_NAME:
-                events = [Event(old, new, True) if one is own[0] else one for one in events if one is not own[1]]
+    """Finds the moves that only the things' names show."""
+    things = [(event, thing) for event in events for thing in event.things]
+    candidates = [
+        Candidate(not thing.side, labels.get(thing), thing.appearance if event.is_lone and labels.get(thing) else None)
+        for event, thing in things
+    ]
+    for old, new in find_moves(candidates):
+        first, second = (things[place][0] for place in sorted((old, new)))
+        move = Event(things[old][1], things[new][1], True)
+        events = [move if one is first else one for one in events if one is not second]
     return events
 
 
 def _is_recoloured(old: Thing, new: Thing) -> bool:
-    return (
-        old.embedding @ new.embedding >= ALIKE and _shared_colours(old, new) < SAME_COLOURS and old.is_near(new, FINE)
-    )
+    is_alike = old.embedding @ new.embedding >= ALIKE
+    return is_alike and old.appearance.shared_colours(new.appearance) < SAME_COLOURS and old.is_near(new, FINE)
 
 
 class Explainer:
@@ -97,7 +95,7 @@ class Explainer:
     def _pooled(self, thing: Thing) -> np.ndarray:
         """Less exact than a crop, but any number of things cost one look at each image."""
         values = self.pair.values[thing.side]
-        weights = fitted(thing.mask, values.shape) ** 2
+        weights = resize(thing.mask, values.shape) ** 2
         return self.namer.encoders.meanings(np.tensordot(weights / weights.sum(), values))
 
     def _labels(self, events: list[Event]) -> dict[Thing, str | None]:
@@ -130,7 +128,9 @@ class Explainer:
         return Event(None, whole) if whole.side else Event(whole, None)
 
     def _region(self, thing: Thing, label: str | None, change: str) -> Region:
-        region = Region(thing.box, label, thing.score, 0, change=change, before=thing.outline(0, self.size))
+        appearance = None if self.is_land or change == "changed" else thing.appearance
+        before = thing.outline(0, self.size)
+        region = Region(thing.box, label, thing.score, 0, change=change, before=before, appearance=appearance)
         return region.at(thing.outline(1, self.size))
 
     def _told(self, event: Event, labels: dict[Thing, str | None]) -> tuple[Change, list[Region]]:
@@ -169,7 +169,7 @@ class Explainer:
             )
             yield next(filter(None, near), None)
 
-    def __call__(self, regions: list[Region]) -> Explained:
+    def __call__(self, regions: list[Region]) -> Detections:
         olds, news = find_things(self.pair, self.odds, regions, self.size)
         events = pair_up(olds, news, may_move=not self.is_land)
         labels = self._labels(events)
@@ -178,7 +178,8 @@ class Explainer:
         if self.namer.look_for:
             events = [event for event in events if any(map(labels.get, event.things))]
         told = [self._told(event, labels) for event in events]
-        changes = [
-            replace(one, place=place) for (one, _), place in zip(told, self._places(events, labels), strict=True)
+        items = [
+            Detection(replace(change, place=place), tuple(regions))
+            for (change, regions), place in zip(told, self._places(events, labels), strict=True)
         ]
-        return Explained([region for _, own in told for region in own], changes)
+        return Detections(items, has_things=True)

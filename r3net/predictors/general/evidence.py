@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from r3net.predictors.general.frames import MEANING, TEXTURE
-from r3net.predictors.general.pair import FINE, USUAL, AlignedPair, fitted
+from r3net.predictors.general.pair import FINE, USUAL, AlignedPair, resize
 from r3net.predictors.general.pixels import difference
 
 NEAR, WIDE = 1.5, 4.5  # cells: how far swaying may carry a thing, and how far parallax
@@ -43,40 +43,43 @@ def _apart(one: np.ndarray, other: np.ndarray) -> np.ndarray:
     return np.sqrt(np.maximum((one**2).sum(1)[:, None] + (other**2).sum(1) - 2 * one @ other.T, 0))
 
 
-def _by_cell(pair: AlignedPair, colours: list[np.ndarray], contrast: np.ndarray) -> np.ndarray:
-    """(2, measures, rows, columns): a cell's distance to the other image's nearest, within each reach and anywhere."""
+def _by_cell(pair: AlignedPair, colours: list[np.ndarray], contrast: np.ndarray) -> list[dict[str, np.ndarray]]:
+    """Measures each image's cells against the other's nearest, within each reach. The scorer knows them by order."""
     cells = pair.patches.reshape(*pair.patches.shape[:2], -1, pair.patches.shape[-1])
     meaning, texture = (1 - cells[0, layer] @ cells[1, layer].T for layer in (MEANING, TEXTURE))
-    colour = _apart(*(fitted(image, pair.grid).reshape(-1, 3) for image in colours))
+    colour = _apart(*(resize(image, pair.grid).reshape(-1, 3) for image in colours))
     near, wide = _windows(*pair.grid)
     both = meaning + 2 * colour
-    costs = [meaning + near, meaning + wide, meaning, texture + near, texture + wide, texture]
-    costs += [both + near, both + wide, colour + near, colour + wide]
-    sides = [[cost.min(axis) for cost in costs] for axis in (1, 0)]
+    costs = {"meaning_near": meaning + near, "meaning_wide": meaning + wide, "meaning_anywhere": meaning}
+    costs |= {"texture_near": texture + near, "texture_wide": texture + wide, "texture_anywhere": texture}
+    costs |= {"both_near": both + near, "both_wide": both + wide}
+    costs |= {"colour_near": colour + near, "colour_wide": colour + wide}
+    sides = [{name: cost.min(axis) for name, cost in costs.items()} for axis in (1, 0)]
     for side, axis in zip(sides, (1, 0), strict=True):  # the same thing in another colour is still the nearest
-        side.append(np.take_along_axis(colour, (costs[1] + 0.3 * colour).argmin(axis, keepdims=True), axis).ravel())
+        nearest = (costs["meaning_wide"] + 0.3 * colour).argmin(axis, keepdims=True)
+        side["colour_of_nearest"] = np.take_along_axis(colour, nearest, axis).ravel()
     whole = pair.frames[0].patches[MEANING].reshape(-1, cells.shape[-1])  # also what has left the view
-    sides[1][2] = np.minimum(sides[1][2], 1 - (cells[1, MEANING] @ whole.T).max(1))
-    is_calm, changed = fitted(pair.calm, pair.grid).ravel() > 0.5, fitted(contrast, pair.grid).ravel()
+    sides[1]["meaning_anywhere"] = np.minimum(sides[1]["meaning_anywhere"], 1 - (cells[1, MEANING] @ whole.T).max(1))
+    is_calm, changed = resize(pair.calm, pair.grid).ravel() > 0.5, resize(contrast, pair.grid).ravel()
     for side, own in zip(sides, cells[:, MEANING], strict=True):
         alike = own @ own.T
         # A thing is unlike the ground that stayed, and the ground that it leaves is like it.
-        ground = np.where(is_calm & (near > 0), alike, 0)
+        side["unlike_ground"] = (1 - np.where(is_calm & (near > 0), alike, 0).max(1)).clip(max=1)
+        side["rarity"] = 1 - alike.mean(1)
         weights = np.exp(20 * (alike - 1))  # cells of one thing share their evidence
-        pooled = (
-            weights
-            @ np.column_stack([pair.distances[MEANING].ravel(), side[1], side[7], side[10], changed])
-            / weights.sum(1)[:, None]
-        )
-        side += [(1 - ground.max(1)).clip(max=1), 1 - alike.mean(1), *pooled.T]
-    return np.reshape(sides, (2, -1, *pair.grid))
+        shared = {"meaning_here": pair.distances[MEANING].ravel()}
+        shared |= {name: side[name] for name in ("meaning_wide", "both_wide", "colour_of_nearest")}
+        shared["contrast"] = changed
+        pooled = weights @ np.column_stack(list(shared.values())) / weights.sum(1)[:, None]
+        side |= {f"pooled_{name}": values for name, values in zip(shared, pooled.T, strict=True)}
+    return [{name: values.astype(np.float32).reshape(pair.grid) for name, values in side.items()} for side in sides]
 
 
 def _after_flow(old: np.ndarray, new: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The difference that is left once each part has been moved to fit, and how far it had to move, in cells."""
     scale = FLOW_SIDE / max(new.shape)
     shape = tuple(max(48, round(length * scale)) for length in new.shape[:2])
-    old, new = fitted(old, shape), fitted(new, shape)
+    old, new = resize(old, shape), resize(new, shape)
     greys = (cv2.convertScaleAbs(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), alpha=255) for image in (new, old))
     flow = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST).calc(*greys, None)  # type: ignore[call-overload]
     places = flow + np.indices(shape, np.float32)[::-1].transpose(1, 2, 0)
@@ -99,7 +102,7 @@ def _edges(image: np.ndarray) -> np.ndarray:
 
 def gather(pair: AlignedPair) -> Evidence:
     def fine(values: np.ndarray) -> np.ndarray:
-        return fitted(values, pair.fine)
+        return resize(values, pair.fine)
 
     def usual(values: np.ndarray, share: float = USUAL) -> float:
         return float(np.quantile(values[shared][::3], share))
@@ -123,10 +126,12 @@ def gather(pair: AlignedPair) -> Evidence:
     joint += [left, _blurred(left, 0.5), np.hypot(shift[..., 1], shift[..., 2]), np.abs(shift[..., 0]), turned]
     joint += [turned / (_blurred(strengths[0] + strengths[1], 0.25) + 0.02), _blurred(flow, 1).clip(max=3)]
     joint += [texture, matching, meaning, _blurred(meaning, 2), cv2.dilate(meaning, np.ones((4 * FINE + 1,) * 2))]
-    by_cell = [list(map(fine, side)) for side in _by_cell(pair, colours, contrast)]
-    sides = [[*cells, *_own(*own)] for cells, *own in zip(by_cell, colours, strengths, strict=True)]
-    anywhere, parallax = (by_cell[0][2] + by_cell[1][2]) / 2, meaning - (by_cell[0][1] + by_cell[1][1]) / 2
-    nearby = (by_cell[0][0] + by_cell[1][0]) / 2
+    by_cell = [{name: fine(values) for name, values in side.items()} for side in _by_cell(pair, colours, contrast)]
+    sides = [[*cells.values(), *_own(*own)] for cells, *own in zip(by_cell, colours, strengths, strict=True)]
+    nearby, wide, anywhere = (
+        (by_cell[0][name] + by_cell[1][name]) / 2 for name in ("meaning_near", "meaning_wide", "meaning_anywhere")
+    )
+    parallax = meaning - wide
     overall = [
         usual(mean, 0.7),
         usual(left, 0.7),

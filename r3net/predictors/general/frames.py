@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from r3net.predictors.general.encoders import Encoders, grid_of
-from r3net.predictors.general.registration import Landmarks, landmarks
+from r3net.registration.homography import Keypoints, keypoints
 
 LAYERS = (4, 9, 12)  # of DINOv2: for colour and texture, for matching, and for what a thing is
 TEXTURE, MATCHING, MEANING = range(3)
@@ -20,8 +20,8 @@ class EncodedImage:
         self._patches: np.ndarray | None = None
 
     @cached_property
-    def landmarks(self) -> Landmarks:
-        return landmarks(self.pixels)
+    def keypoints(self) -> Keypoints:
+        return keypoints(self.pixels)
 
     @property
     def patches(self) -> np.ndarray:

@@ -73,7 +73,7 @@ class Namer:
         return np.stack([shares[..., self._members[word]].sum(-1) for word in self.wanted], -1)
 
     def landmark_shares(self, vectors: np.ndarray) -> np.ndarray:
-        """(…, landmarks or names looked for). A coarse cell can tell only a few large things from the ground."""
+        """(…, keypoints or names looked for). A coarse cell can tell only a few large things from the ground."""
         words = [self._members[name] for name in self.wanted or LANDMARKS]
         known = {place for name in (*LANDMARKS, *self.wanted) for place in self._members[name]}
         known |= {place for place, noun in enumerate(nouns()) if noun.grade == "ground"}

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from r3net.predictors.general.frames import MEANING
-from r3net.predictors.general.pair import FINE, fitted
+from r3net.predictors.general.pair import FINE, resize
 from r3net.predictors.general.scorer import Odds
 from r3net.predictors.general.things import Thing
 from r3net.regions.region import components
@@ -18,7 +18,7 @@ def neighbour(thing: Thing, odds: Odds) -> Thing | None:
     pair = thing.pair
     cells = pair.patches[1, MEANING]
     rim = np.concatenate([cells[0], cells[-1], cells[:, 0], cells[:, -1]])
-    stands_out = fitted(1 - (cells @ rim.T).max(2), pair.fine) > UNLIKE_GROUND
+    stands_out = resize(1 - (cells @ rim.T).max(2), pair.fine) > UNLIKE_GROUND
     changed = cv2.dilate((odds.changed > 0).view(np.uint8), np.ones((2 * FINE + 1,) * 2)) > 0
     numbers, boxes = components(stands_out & ~changed)
     masks = (numbers == number for number in range(1, len(boxes) + 1))

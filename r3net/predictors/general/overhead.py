@@ -8,7 +8,7 @@ import numpy as np
 
 from r3net.predictors.general.frames import MEANING
 from r3net.predictors.general.naming import Namer, softmax
-from r3net.predictors.general.pair import AlignedPair, fitted
+from r3net.predictors.general.pair import AlignedPair, resize
 from r3net.predictors.general.scorer import Odds
 from r3net.predictors.general.vocabulary import FROM_ABOVE, view_vectors
 from r3net.predictors.general.words import unit
@@ -31,15 +31,15 @@ def _presence(pair: AlignedPair, namer: Namer) -> np.ndarray:
     for share, patches in zip(shares, pair.patches[:, MEANING], strict=True):
         # SigLIP's cells are coarse and noisy. Cells that look alike to DINOv2 pool their votes (Wysoczańska, 2024).
         cells = unit((patches - patches.mean((0, 1))).reshape(-1, patches.shape[2]))
-        odds = softmax(AFFINITY * cells @ cells.T) @ fitted(np.log(share / (1 - share)), pair.grid).ravel()
-        maps.append(fitted(0.5 + 0.5 * np.tanh(odds.reshape(pair.grid) / 2), pair.fine))
+        odds = softmax(AFFINITY * cells @ cells.T) @ resize(np.log(share / (1 - share)), pair.grid).ravel()
+        maps.append(resize(0.5 + 0.5 * np.tanh(odds.reshape(pair.grid) / 2), pair.fine))
     return np.array(maps)
 
 
 def across_seasons(pair: AlignedPair, odds: Odds, namer: Namer) -> Odds:
     """The features' distance leads, and a thing with a name that came or went counts for more."""
     before, after = _presence(pair, namer)
-    margin = fitted(pair.distances[MEANING], pair.fine) - DRIFT_WEIGHT * pair.drift - LEAST_DISTANCE
+    margin = resize(pair.distances[MEANING], pair.fine) - DRIFT_WEIGHT * pair.drift - LEAST_DISTANCE
     margin += SCORER_WEIGHT * cv2.GaussianBlur(odds.changed.clip(-8, 6), (0, 0), 2)
     margin += (WANTED_WEIGHT if namer.look_for else USUAL_WEIGHT) * (np.abs(after - before) - LEAST_PRESENCE)
     return Odds(STEEPNESS * margin + AT_THRESHOLD, odds.things + STEEPNESS * np.array([before - after, after - before]))

@@ -7,8 +7,8 @@ import numpy as np
 
 from r3net.predictors.general.frames import MATCHING, MEANING, EncodedImage
 from r3net.predictors.general.pixels import DARK, difference, in_one_light
-from r3net.predictors.general.registration import moved, overlap, register
 from r3net.predictors.general.words import unit
+from r3net.registration.homography import overlap, register, warp
 
 CALM_SHARE = 0.6  # of the cells: those whose features differ least show the light and the noise
 USUAL = 0.35  # the quantile of a measure that stands for its value where nothing changed
@@ -17,7 +17,7 @@ LEAST_TINT, LEAST_CONTRAST = 0.03, 0.12  # of a point of the fine grid, and of a
 FINE = 4  # points along a cell, at which changes are scored
 
 
-def fitted(values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+def resize(values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     how = cv2.INTER_AREA if values.shape[0] > shape[0] else cv2.INTER_LINEAR
     return cv2.resize(np.asarray(values, np.float32), shape[1::-1], interpolation=how)
 
@@ -34,25 +34,25 @@ class AlignedPair:
         self.frames, self.shape, self.motion = (before, after), after.pixels.shape[:2], np.eye(3)
         self.grid, self.fine = after.grid, (FINE * after.grid[0], FINE * after.grid[1])
         if aligns:
-            self.motion = register(before.landmarks, after.landmarks, [one.patches[MATCHING] for one in self.frames])
+            self.motion = register(before.keypoints, after.keypoints, [one.patches[MATCHING] for one in self.frames])
         self.overlap = self.shared = overlap(self.motion, self.shape)
         if valid is not None:  # a zone is blank in both images, and the before image's blank moves with it
-            self.shared = self.overlap & valid & (moved(valid.view(np.uint8), self.motion, self.shape) > 0)
+            self.shared = self.overlap & valid & (warp(valid.view(np.uint8), self.motion, self.shape) > 0)
             if not self.shared.any():  # a sliver of data, which the motion would lose
                 self.motion, self.overlap, self.shared = np.eye(3), np.ones_like(valid), valid
-        self.seen = self.shared if valid is None else self.shared | ~valid
+        self.overlap_mask = self.shared if valid is None else self.shared | ~valid
         # Features are moved, not computed again, so a frame is encoded once whatever it is compared with.
         self.patches = np.stack(
-            [[unit(moved(layer, self.motion, self.grid)) for layer in before.patches], after.patches]
+            [[unit(warp(layer, self.motion, self.grid)) for layer in before.patches], after.patches]
         )
         """(2, layers, rows, columns, channels)"""
         self.distances = 1 - np.einsum("lrck,lrck->lrc", *self.patches)
-        old = moved(before.pixels, self.motion, self.shape)
-        self.balanced = _balanced(*(fitted(image, self.fine) / 255 for image in (old, after.pixels)))
+        old = warp(before.pixels, self.motion, self.shape)
+        self.balanced = _balanced(*(resize(image, self.fine) / 255 for image in (old, after.pixels)))
         """Both on the fine grid, under one white balance. Unlike `lit`, that can't hide a thing's new colour."""
         self.tint = np.abs(self.balanced[0] - self.balanced[1]).max(2)
         recoloured = cv2.blur(self.tint, (FINE, FINE))
-        by_pixel = fitted(fitted(self.distances[MEANING], self.fine) + recoloured, self.shape)
+        by_pixel = resize(resize(self.distances[MEANING], self.fine) + recoloured, self.shape)
         self.calm = self.shared & (by_pixel <= np.quantile(by_pixel[self.shared][::7], CALM_SHARE))
         self.lit = in_one_light(old, after.pixels, self.calm)
 
@@ -63,32 +63,32 @@ class AlignedPair:
     @property
     def differs(self) -> np.ndarray:
         """On the fine grid: where pixels differ by more than compression makes them."""
-        return (cv2.blur(self.tint, (3, 3)) > LEAST_TINT) | (fitted(self.contrast > LEAST_CONTRAST, self.fine) > 0)
+        return (cv2.blur(self.tint, (3, 3)) > LEAST_TINT) | (resize(self.contrast > LEAST_CONTRAST, self.fine) > 0)
 
     @property
     def has_drifted(self) -> bool:
         """Whether even the places that are most alike differ, both in their features and in their pixels."""
-        shared = fitted(self.shared, self.fine) > 0
+        shared = resize(self.shared, self.fine) > 0
         return bool(self.drift > LEAST_DRIFT and np.quantile(self.tint[shared], USUAL) > LEAST_TINT)
 
     @cached_property
     def drift(self) -> float:
         """How far the features differ where nothing changed."""
-        return float(np.quantile(self.distances[MEANING][fitted(self.shared, self.grid) > 0], USUAL))
+        return float(np.quantile(self.distances[MEANING][resize(self.shared, self.grid) > 0], USUAL))
 
     @property
     def is_unrelated(self) -> bool:
         """Most cells have no good match anywhere, and the aligned cell is hardly nearer than any other."""
-        old, new = self.patches[:, MEANING, fitted(self.shared, self.grid) > 0][:, ::2]
+        old, new = self.patches[:, MEANING, resize(self.shared, self.grid) > 0][:, ::2]
         alike = old @ new.T
         return bool(np.median(alike.max(0)) < GOOD_MATCH and np.median(alike.diagonal() - alike.mean(0)) < LEAST_GAIN)
 
     def in_before(self, values: np.ndarray) -> np.ndarray:
         """From the after image's grid to one of the same shape over the before image."""
         back = np.linalg.inv(self.motion)
-        return moved(values.astype(np.float32), back, values.shape) * overlap(back, values.shape)
+        return warp(values.astype(np.float32), back, values.shape) * overlap(back, values.shape)
 
     @cached_property
     def values(self) -> np.ndarray:
         before, after = self.frames
-        return np.stack([moved(before.values, self.motion, after.values.shape), after.values])
+        return np.stack([warp(before.values, self.motion, after.values.shape), after.values])

@@ -10,27 +10,27 @@ from PIL import Image
 
 from r3net.controls import Controls
 from r3net.io.scene import Scene, View
-from r3net.predictors.base import Prediction, Predictor, Prepared, Words, identity
+from r3net.predictors.base import Prediction, Predictor, Prepared, TileSize, Words, identity
 from r3net.predictors.general.encoders import Encoders
 from r3net.predictors.general.events import Explainer
 from r3net.predictors.general.evidence import gather
 from r3net.predictors.general.frames import MEANING, EncodedImage, encode
 from r3net.predictors.general.naming import Namer
 from r3net.predictors.general.overhead import across_seasons, is_from_above
-from r3net.predictors.general.pair import AlignedPair, fitted
+from r3net.predictors.general.pair import AlignedPair, resize
 from r3net.predictors.general.proposals import propose
+from r3net.predictors.general.scale import MAP_TILE
 from r3net.predictors.general.scorer import score
 from r3net.predictors.general.settings import GeneralSettings
 from r3net.regions.region import Region
 
 LEAST_SIDE, LARGEST_SIDE = 32, 1024  # at which pixels are compared
-MAP_TILE = 384  # a house is then a few of the networks' cells
 BATCH = 8
 LEAST_OVERLAP = 0.9  # less is warned of
 UNRELATED = "the images don't show the same place"
 
 
-def _fitted(image: Image.Image, side: int) -> np.ndarray:
+def _shrunk(image: Image.Image, side: int) -> np.ndarray:
     width, height = (max(LEAST_SIDE, round(length * min(1, side / max(image.size)))) for length in image.size)
     return np.asarray(image.resize((width, height)))
 
@@ -67,14 +67,14 @@ class GeneralPredictor(Predictor):
         own.is_map = scene.map is not None
         return own if self.namer.look_for else with_spectra(own, scene, self.aligns)
 
-    def input_side(self, scene: Scene) -> int:
+    def tile_size(self, scene: Scene) -> TileSize:
         """A map shows more ground. A photograph, most likely, shows the usual view in more pixels."""
-        return MAP_TILE if scene.map or scene.is_huge else LARGEST_SIDE
+        return TileSize.around(MAP_TILE if scene.map or scene.is_huge else LARGEST_SIDE)
 
     def prepare(self, view: View) -> Prepared:
-        after = _fitted(view.after, LARGEST_SIDE)
-        valid = None if view.valid is None else fitted(view.valid, after.shape) > 0.5
-        return Prepared([_fitted(view.before, max(after.shape)), after], None, view.after.size, valid)
+        after = _shrunk(view.after, LARGEST_SIDE)
+        valid = None if view.valid is None else resize(view.valid, after.shape) > 0.5
+        return Prepared([_shrunk(view.before, max(after.shape)), after], None, view.after.size, valid)
 
     def _frame(self, pixels: np.ndarray) -> EncodedImage:
         name = identity(pixels)
@@ -90,7 +90,7 @@ class GeneralPredictor(Predictor):
             return _unrelated(size)
         odds = score(gather(pair))
         odds = across_seasons(pair, odds, self.namer) if is_land else odds
-        changed = np.where(fitted(pair.shared, pair.fine) > 0.5, odds.changed, -20)
+        changed = np.where(resize(pair.shared, pair.fine) > 0.5, odds.changed, -20)
         proposals, lost = propose(changed, pair.differs, size), 1 - pair.overlap.mean()
         warning = f"The camera has moved, so {lost:.0%} of the after image is new to the view, and was not compared."
         return Prediction(
@@ -99,7 +99,7 @@ class GeneralPredictor(Predictor):
             proposals=proposals,
             explain=Explainer(pair, odds, self.namer, size, is_land or self.is_map),
             attention=np.stack([pair.in_before(distance := pair.distances[MEANING]), distance]).clip(0, 1),
-            seen=pair.seen,
+            overlap_mask=pair.overlap_mask,
             warnings=[warning] * bool(lost > 1 - LEAST_OVERLAP),
         )
 

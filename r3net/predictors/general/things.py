@@ -9,14 +9,15 @@ import numpy as np
 
 from r3net.predictors.general.colours import colour_shares
 from r3net.predictors.general.frames import MEANING
-from r3net.predictors.general.pair import FINE, AlignedPair, fitted
+from r3net.predictors.general.pair import FINE, AlignedPair, resize
 from r3net.predictors.general.scorer import Odds
 from r3net.predictors.general.words import unit
+from r3net.regions.moves import ALIKE, Appearance
 from r3net.regions.region import Corners, Outline, Region, components, painted, window
 
 LEAST_PART = 0.2  # of a patch; a smaller part is the rim of a larger one
 GAP, ONE_THING = FINE, 0.7  # fragments this near, whose features are this alike, are one thing
-ALIKE = 0.6  # the cosine of one thing's features in two places
+LEAST_NAMED = 1.5 * FINE**2  # a smaller thing is a few pixels to SigLIP
 MOST_PARTED = 4
 MOST_COMPARED = 16  # things of each image; the others are only called gone or appeared
 
@@ -48,14 +49,18 @@ class Thing:
 
     @cached_property
     def embedding(self) -> np.ndarray:
-        weights = fitted(self.mask, self.pair.grid) ** 2
+        weights = resize(self.mask, self.pair.grid) ** 2
         return unit(np.tensordot(weights, self.pair.patches[self.side, MEANING]))
 
     @cached_property
     def colours(self) -> np.ndarray:
         core = cv2.erode(self.mask.view(np.uint8), np.ones((3, 3)))
-        inside = fitted(core if core.sum() > self.area / 4 else self.mask, self.pair.shape)
+        inside = resize(core if core.sum() > self.area / 4 else self.mask, self.pair.shape)
         return colour_shares(self.pair.lit[self.side][inside >= inside.max() / 2][::3])
+
+    @cached_property
+    def appearance(self) -> Appearance:
+        return Appearance(self.embedding, self.colours, self.area >= LEAST_NAMED / 2)
 
     def overlap(self, other: "Thing") -> float:
         """As a share of the smaller."""
@@ -97,7 +102,7 @@ def _parted(thing: Thing, others: list[Thing]) -> list[Thing]:
     pair = thing.pair
     if len(others) < 2:
         return [thing]
-    alike = np.array([fitted(pair.patches[thing.side, MEANING] @ one.embedding, pair.fine) for one in others])
+    alike = np.array([resize(pair.patches[thing.side, MEANING] @ one.embedding, pair.fine) for one in others])
     nearest = alike.argmax(0)
     shares = np.bincount(nearest[thing.mask & (alike.max(0) > ALIKE)], minlength=len(others)) / thing.area
     first, second = np.argsort(-shares)[:2]

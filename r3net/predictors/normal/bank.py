@@ -16,7 +16,7 @@ from r3net.artifacts.errors import R3NetError
 from r3net.predictors.normal.encoding import Template
 from r3net.predictors.normal.framing import Framing
 from r3net.predictors.normal.matching import Matcher
-from r3net.predictors.normal.pose import scaling, size_of
+from r3net.registration.pose import scaling, size_of
 
 FORMAT = 1
 BANK, PICTURE = "normal.safetensors", "normal.png"

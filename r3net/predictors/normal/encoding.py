@@ -13,7 +13,7 @@ from r3net.io.scene import View
 from r3net.predictors.general.encoders import Encoders, unit
 from r3net.predictors.normal.corners import shown_part
 from r3net.predictors.normal.framing import Framing, frame
-from r3net.predictors.normal.pose import Aligner, scaling, size_of, warped
+from r3net.registration.pose import Aligner, scaling, size_of, warp_affine
 
 SIDE, LEAST_SIDE = 896, 32  # every image is brought to this longer side, so that turning it blurs nothing that counts
 LAYER = 7  # of DINOv2's 12. Earlier ones mind a shifted print, and later ones are slower and no better
@@ -24,7 +24,7 @@ MOST_ZOOM = 2.0
 FADE = 21  # of the network's pixels
 
 
-class Fitted(NamedTuple):
+class WorkingCopy(NamedTuple):
     pixels: np.ndarray
     valid: np.ndarray | None
     side: int  # the longer one, before it was resized
@@ -39,7 +39,7 @@ class Placed(NamedTuple):
     unseen: float  # the share of the part that lies outside the image
 
 
-def fitted(view: View) -> Fitted:
+def working_copy(view: View) -> WorkingCopy:
     side = max(view.after.size)
     size = [max(LEAST_SIDE, round(length * SIDE / side)) for length in view.after.size]
     how = cv2.INTER_CUBIC if side < SIDE else cv2.INTER_AREA if side > 1.5 * SIDE else cv2.INTER_LINEAR
@@ -47,10 +47,10 @@ def fitted(view: View) -> Fitted:
     if view.valid is not None:
         kept = cv2.resize(view.valid * np.uint8(255), size, interpolation=cv2.INTER_AREA) == 255
         valid = kept if valid is None else valid & kept
-    return Fitted(pixels, valid, side)
+    return WorkingCopy(pixels, valid, side)
 
 
-def _zooms(image: Fitted, side: int) -> list[float]:
+def _zooms(image: WorkingCopy, side: int) -> list[float]:
     """An image of another size shows the same view in other pixels, or another view in the same."""
     zoom = side / image.side
     return [1.0, zoom] if zoom != 1 and 1 / MOST_ZOOM <= zoom <= MOST_ZOOM else [1.0]
@@ -81,7 +81,7 @@ class Template:
     framing: Framing
 
     @classmethod
-    def of(cls, sample: Sequence[Fitted], aligns: bool) -> "Template":
+    def of(cls, sample: Sequence[WorkingCopy], aligns: bool) -> "Template":
         aligners = [Aligner(one.pixels, one.valid) for one in sample]
         fits = [sum(aligner.search(one.pixels, one.valid, 1.0).fit for one in sample) for aligner in aligners]
         anchor, aligner = sample[best := int(np.argmax(np.round(fits, 3)))], aligners[best]
@@ -90,9 +90,9 @@ class Template:
         for one in sample:
             unmoved = scaling(size, size_of(one.pixels))
             matrix = aligner(one.pixels, one.valid, _zooms(one, anchor.side)) if aligns else unmoved
-            aligned.append(warped(one.pixels, matrix, size, cv2.BORDER_REPLICATE))
+            aligned.append(warp_affine(one.pixels, matrix, size, cv2.BORDER_REPLICATE))
             if one.valid is not None:
-                known = warped(one.valid * np.uint8(255), matrix, size) == 255
+                known = warp_affine(one.valid * np.uint8(255), matrix, size) == 255
                 aligned[-1] = _filled(aligned[-1], known, whole)
         return cls(whole, anchor.side, frame(aligned))
 
@@ -107,14 +107,14 @@ class Template:
     def _by_cell(self, mask: np.ndarray) -> np.ndarray:
         return cv2.resize(mask / np.float32(255), self.framing.grid[::-1], interpolation=cv2.INTER_AREA)
 
-    def place(self, image: Fitted, aligns: bool) -> Placed:
+    def place(self, image: WorkingCopy, aligns: bool) -> Placed:
         size, own = size_of(self.anchor), size_of(image.pixels)
         matrix = self.aligner(image.pixels, image.valid, _zooms(image, self.side)) if aligns else scaling(size, own)
-        pixels = self.framing.squeeze(warped(image.pixels, matrix, size, cv2.BORDER_REPLICATE))
-        reached = warped(np.full(own[::-1], 255, np.uint8), matrix, size)
+        pixels = self.framing.squeeze(warp_affine(image.pixels, matrix, size, cv2.BORDER_REPLICATE))
+        reached = warp_affine(np.full(own[::-1], 255, np.uint8), matrix, size)
         known, valid = (inside := self.framing.squeeze(reached)) >= 128, None
         if image.valid is not None:
-            valid = self.framing.squeeze(warped(image.valid * np.uint8(255), matrix, size, cv2.BORDER_REPLICATE))
+            valid = self.framing.squeeze(warp_affine(image.valid * np.uint8(255), matrix, size, cv2.BORDER_REPLICATE))
             valid = _faded(valid == 255)
             known = known * valid
         return Placed(

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import ndimage
 
 from r3net.predictors.general.encoders import grid_of
-from r3net.predictors.normal.pose import size_of
+from r3net.registration.pose import size_of
 
 PATCH, CELLS = 14, 576  # DINOv2's cell in pixels, and how many it gets
 DETAIL_SIDE = 96

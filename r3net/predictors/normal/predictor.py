@@ -12,20 +12,21 @@ from scipy.special import expit
 
 from r3net.artifacts.errors import R3NetError
 from r3net.controls import Controls
-from r3net.io.raster_files import Bands
+from r3net.io.files.formats import Bands
 from r3net.io.scene import View
-from r3net.predictors.base import Explained, Prediction, Predictor, Prepared
+from r3net.predictors.base import Prediction, Predictor, Prepared
 from r3net.predictors.general.encoders import Encoders
 from r3net.predictors.normal.bank import Bank
 from r3net.predictors.normal.calibration import NormalThresholds, peak
 from r3net.predictors.normal.defects import by_ground, by_match, by_surroundings, peaks
-from r3net.predictors.normal.encoding import Placed, fitted
+from r3net.predictors.normal.encoding import Placed, working_copy
 from r3net.predictors.normal.matching import Match
-from r3net.predictors.normal.pose import scaling, size_of, warped
 from r3net.predictors.normal.references import References
 from r3net.predictors.postprocess import REACH
-from r3net.regions.change import changes_of
+from r3net.regions.change import change_of
+from r3net.regions.detections import Detection, Detections
 from r3net.regions.region import Outline, Region, painted
+from r3net.registration.pose import scaling, size_of, warp_affine
 from r3net.text.compose import place_of
 
 MAP_SIDE = 224  # at which regions are outlined
@@ -79,27 +80,27 @@ class NormalPredictor(Predictor):
         self.bank.save(folder)
 
     def prepare(self, view: View) -> Prepared:
-        placed = self.bank.template.place(fitted(view), self.controls.align == "auto")
+        placed = self.bank.template.place(working_copy(view), self.controls.align == "auto")
         return Prepared([placed.pixels], None, view.after.size, view.valid, placed)
 
     def _over_image(self, values: np.ndarray, matrix: np.ndarray, size: tuple[int, int]) -> np.ndarray:
         """A picture over the anchor → one of this size over the image that `matrix` leads to."""
         to_anchor = scaling(self.anchor_size, size_of(values)) @ np.linalg.inv(matrix) @ scaling(size, (1, 1))
-        return warped(values, to_anchor, size, cv2.BORDER_REPLICATE)
+        return warp_affine(values, to_anchor, size, cv2.BORDER_REPLICATE)
 
     def _seen(self, matrix: np.ndarray, size: tuple[int, int]) -> np.ndarray:
         """Turning a part turns the image's corners out of the anchor's frame."""
         frame = np.ones(self.anchor_size[::-1], np.uint8)
-        return warped(frame, np.linalg.inv(matrix) @ scaling(size, (1, 1)), size) > 0
+        return warp_affine(frame, np.linalg.inv(matrix) @ scaling(size, (1, 1)), size) > 0
 
     def _explain(
         self, placed: Placed, cells: np.ndarray, match: Match, size: tuple[int, int], regions: list[Region]
-    ) -> Explained:
+    ) -> Detections:
         framing, small, told = self.bank.template.framing, _small(size), []
         nearest = match.nearest
         for region in regions:
             mask = painted([region.at(region.outline.scaled(size, small))], small).astype(np.float32)
-            over_anchor = warped(mask, scaling((1, 1), small) @ placed.matrix, self.anchor_size)
+            over_anchor = warp_affine(mask, scaling((1, 1), small) @ placed.matrix, self.anchor_size)
             inside = framing.squeeze(over_anchor)
             share = cv2.resize(inside, framing.grid[::-1], interpolation=cv2.INTER_AREA)
             change = by_match(match, core := share >= share.max() / 2)
@@ -109,7 +110,8 @@ class NormalPredictor(Predictor):
             told.append(replace(region, change=change, before=before and before.scaled(small, size)))
         # The sentence names places in this image, also for what is gone: the normal one may lie at another angle.
         told.sort(key=lambda region: -region.score)
-        return Explained(told, [replace(changes_of([one])[0], place=place_of(one.box, size)) for one in told])
+        items = [Detection(replace(change_of(one), place=place_of(one.box, size)), (one,)) for one in told]
+        return Detections(items, has_things=True)
 
     def _predict(self, placed: Placed, size: tuple[int, int]) -> Prediction:
         bank, small, framing = self.bank, _small(size), self.bank.template.framing
@@ -141,7 +143,7 @@ class NormalPredictor(Predictor):
             proposals=proposals,
             explain=partial(self._explain, placed, cells, match, size),
             attention=(attention / (2 * calibration.threshold)).clip(0, 1),
-            seen=seen,
+            overlap_mask=seen,
             warnings=warnings,
             reference=bank.pictures[nearest],
         )

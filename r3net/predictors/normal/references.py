@@ -15,13 +15,13 @@ from r3net.artifacts.digests import FileDigests, digest_bytes, digest_value
 from r3net.artifacts.errors import R3NetError, skippable
 from r3net.artifacts.files import user_cache, write_atomically
 from r3net.controls import Controls
-from r3net.io.folders import images_in
-from r3net.io.paths import with_home
-from r3net.io.raster_files import Bands, digest_with_sidecars
+from r3net.io.files.folders import images_in
+from r3net.io.files.formats import Bands, digest_with_sidecars
+from r3net.io.files.paths import with_home
 from r3net.io.scene import Scene
 from r3net.predictors.general.encoders import Encoders
 from r3net.predictors.normal.bank import Arrays, Bank, packed, template_arrays, template_from, unpacked
-from r3net.predictors.normal.encoding import SIDE, Fitted, Template, fitted
+from r3net.predictors.normal.encoding import SIDE, Template, WorkingCopy, working_copy
 from r3net.predictors.normal.matching import Matcher
 
 MOST_IMAGES = 2000
@@ -80,11 +80,11 @@ class References:
             digests.save()
         return dict(sorted(found.items()))
 
-    def _read(self, path: Path) -> Fitted:
+    def _read(self, path: Path) -> WorkingCopy:
         with Scene(path, path, self.bands, nodata=self.nodata) as scene:
-            return fitted(scene.preview(SIDE) if scene.is_huge else scene.whole())
+            return working_copy(scene.preview(SIDE) if scene.is_huge else scene.whole())
 
-    def _readable(self, paths: list[Path]) -> Iterator[Fitted]:
+    def _readable(self, paths: list[Path]) -> Iterator[WorkingCopy]:
         for path in paths:
             try:
                 yield self._read(path)

@@ -11,6 +11,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import linalg, ndimage, special
 
+from r3net.registration.translation import blurred, detail
+
 ROUNDS, SETTLED = 20, 1e-3  # of reweighting; the change in the correlations at which it stops
 FITTED_PIXELS, LEAST_ODDS = 40_000, 0.002
 NOISE = 0.14  # of a band's spread: no pair is taken to agree better, or rounding would count as change
@@ -22,22 +24,10 @@ LEAST_TYPICAL = 0.85  # of the median distance that noise alone gives
 LOW, HIGH, REACH = 1.75, 2.75, 11  # times the typical distance: a pixel above LOW counts near one above HIGH
 
 
-def _blurred(values: np.ndarray, valid: np.ndarray, sigma: float) -> np.ndarray:
-    """Over the last two axes, from valid pixels alone."""
-    weight = ndimage.gaussian_filter(valid.astype(np.float32), sigma)
-    return ndimage.gaussian_filter(np.where(valid, values, 0), sigma, axes=(-2, -1)) / weight.clip(1e-6)
-
-
 def _steepness(variates: np.ndarray, valid: np.ndarray) -> np.ndarray:
     """The squared gradient (height, width)."""
-    smooth = _blurred(variates, valid, 0.7)
+    smooth = blurred(variates, valid, 0.7)
     return sum((ndimage.correlate1d(smooth, [-0.5, 0, 0.5], axis) ** 2).sum(0) for axis in (1, 2))  # type: ignore[return-value]
-
-
-def detail(spectra: np.ndarray, valid: np.ndarray) -> np.ndarray:
-    """What is left when all that is broader than a few pixels is taken away."""
-    values = np.where(valid, spectra, 0).astype(float)
-    return (values - _blurred(values, valid, 2)) * valid
 
 
 def _agreement(spectra: np.ndarray, valid: np.ndarray) -> np.ndarray:
@@ -104,7 +94,7 @@ class Irmad:
         edges, unusual = np.minimum(_steepness(old, valid), _steepness(new, valid)), (old * new).sum(0).clip(0)
         variance = 1 + (SLIP**2 * edges + GAIN_ERROR**2 * unusual) / len(old)
         own = np.sqrt(((old - new) ** 2).sum(0) / variance)
-        return np.minimum(_blurred(own, valid, SMOOTHING), LIFT * own)
+        return np.minimum(blurred(own, valid, SMOOTHING), LIFT * own)
 
 
 def _spreads(pixels: np.ndarray) -> np.ndarray:

@@ -7,16 +7,16 @@ from functools import partial
 import numpy as np
 
 from r3net.io.scene import Scene, View
-from r3net.predictors.base import Explained, Prediction, Predictor, Prepared
+from r3net.predictors.base import Prediction, Predictor, Prepared, TileSize
+from r3net.predictors.general.scale import spectral_tile
 from r3net.predictors.spectral.irmad import Irmad, with_hysteresis
-from r3net.predictors.spectral.registration import Shift, registered
 from r3net.predictors.spectral.sample import averaged
-from r3net.regions.change import changes_of
-from r3net.regions.region import Outline, Region, blobs, painted, ranked, resized, shifted, window
+from r3net.regions.detections import Detections
+from r3net.regions.region import Region, blobs, painted, ranked, resized, window
+from r3net.registration.translation import Shift, registered
 
 STEEPNESS = 6  # so that the ends of --sensitivity about halve and double the threshold
 LEAST_PIXELS = 3
-TILE_VALUES, LARGEST_TILE = 6_000_000, 1024  # pixels times bands
 UNSEEN = 1.5  # times the usual threshold, for the bands that are not shown: fine pixels have shadows and parallax
 FAINTEST = 0.1  # of the heatmap, below which nothing is proposed
 
@@ -38,8 +38,8 @@ def _is_same(view: View) -> bool:
     return np.array_equal(old, new, equal_nan=True)
 
 
-def _as_changed(regions: list[Region]) -> Explained:
-    return Explained([replace(region, change="changed") for region in regions])
+def _as_changed(regions: list[Region]) -> Detections:
+    return Detections.of(replace(region, change="changed") for region in regions)
 
 
 class SpectralPredictor(Predictor):
@@ -65,14 +65,14 @@ class SpectralPredictor(Predictor):
                 least_area=LEAST_PIXELS / heat.size,
                 explain=_as_changed,
                 attention=np.stack([glance] * 2),
-                seen=seen if any(self.shift) else None,
+                overlap_mask=seen if any(self.shift) else None,
             )
 
     def is_same(self, view: View) -> bool:
         return _is_same(view)
 
-    def input_side(self, scene: Scene) -> int:
-        return min(LARGEST_TILE, int((TILE_VALUES / scene.band_count) ** 0.5) // 32 * 32)
+    def tile_size(self, scene: Scene) -> TileSize:
+        return spectral_tile(len(scene.images[1].all_bands))
 
 
 class ObjectsAndSpectra(Predictor):
@@ -106,10 +106,10 @@ class ObjectsAndSpectra(Predictor):
         heat = resized(heat, (heat.shape[1] * self.step, heat.shape[0] * self.step))[:height, :width]
         taken = painted((region for region in seen.proposals if region.score > seen.threshold), seen.size)
         odds, added = seen.threshold / (1 - seen.threshold), []
-        for patch in blobs(heat, FAINTEST).regions:
+        for patch in blobs(heat, FAINTEST):
             inside = heat[window(patch.box)] * patch.outline.pixels
-            for core in blobs(inside, min(0.5, 0.8 * inside.max())).regions:
-                region = core.at(Outline(shifted(core.box, *patch.box[:2]), core.outline.pixels))
+            for core in blobs(inside, min(0.5, 0.8 * inside.max())):
+                region = core.shifted(*patch.box[:2])
                 if taken[window(region.box)][region.outline.pixels].mean() < 0.5:
                     score = odds * core.score / (odds * core.score + 1 - core.score)  # on the other model's scale
                     added.append(replace(region, score=score, change="changed", label=None))
@@ -123,13 +123,13 @@ class ObjectsAndSpectra(Predictor):
     def is_same(self, view: View) -> bool:
         return _is_same(view)
 
-    def input_side(self, scene: Scene) -> int | None:
-        return self.objects.input_side(scene)
+    def tile_size(self, scene: Scene) -> TileSize:
+        return self.objects.tile_size(scene)
 
 
-def _explain_both(seen: Prediction, added_scores: set[float], regions: list[Region]) -> Explained:
+def _explain_both(seen: Prediction, added_scores: set[float], regions: list[Region]) -> Detections:
     """The picture shows nothing of the added regions, so they stay unnamed. Zones change their outlines, not scores."""
     added = [region for region in regions if region.score in added_scores]
     own = [region for region in regions if region.score not in added_scores]
-    own, changes = seen.explain(own) if seen.explain and own else (own, ())
-    return Explained([*own, *added], [*changes, *changes_of(added)] if changes else ())
+    named = seen.explain(own) if seen.explain and own else Detections.of(own)
+    return replace(named, items=[*named.items, *Detections.of(added).items])

@@ -65,12 +65,12 @@ class OodDetector:
     centre: np.ndarray
     deviation: np.ndarray
     directions: np.ndarray  # (channels, rank), along which the training images vary
-    excused: np.ndarray  # (rank,): the share of a step along each that does not count
+    shrinkage: np.ndarray  # (rank,): the share of a step along each that does not count
     limit: np.ndarray
 
     def distances(self, embeddings: np.ndarray) -> np.ndarray:
         x, directions = (embeddings - self.centre) / self.deviation, self.directions.astype(np.float32)
-        along = np.einsum("...c,cr->...r", x, directions) * self.excused  # BLAS would leave its threads spinning
+        along = np.einsum("...c,cr->...r", x, directions) * self.shrinkage  # BLAS would leave its threads spinning
         return np.linalg.norm(x - np.einsum("...r,cr->...c", along, directions), axis=-1)
 
     def is_unfamiliar(self, embeddings: np.ndarray) -> np.ndarray:
@@ -84,8 +84,8 @@ class OodDetector:
         deviation, centre = known.std(0), known.mean(0)
         deviation = deviation + 0.1 * deviation.mean() + 1e-6
         _, lengths, directions = np.linalg.svd((known - centre) / deviation, full_matrices=False)
-        excused = 1 - np.sqrt(RIDGE / (lengths[:RANK] ** 2 / len(known) + RIDGE))
-        draft = cls(centre, deviation, directions[:RANK].T.astype(np.float16), excused, np.zeros(()))
+        shrinkage = 1 - np.sqrt(RIDGE / (lengths[:RANK] ** 2 / len(known) + RIDGE))
+        draft = cls(centre, deviation, directions[:RANK].T.astype(np.float16), shrinkage, np.zeros(()))
         worse = draft.distances(val).max(1)
         limit = min(
             TIMES_QUANTILE * np.quantile(worse, QUANTILE), TIMES_MEDIAN * np.quantile(worse, 0.5, method="lower")

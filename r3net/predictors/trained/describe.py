@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from r3net.artifacts.bundle import Bundle
+from r3net.artifacts.bundle import Bundle, tells_changes
 from r3net.artifacts.errors import R3NetError
 from r3net.model.decoding.beam import beam_search
 from r3net.model.decoding.consensus import ConsensusSearch
@@ -38,8 +38,7 @@ class Describer:
             if not (phrases := load_part(bundle, "phrases", Phrases)):
                 raise R3NetError("This model is too old for --consensus. Leave that out, or train it again.")
             self.consensus = ConsensusSearch(phrases, self.steps, decoding.beam_size, self.observe.no_change)
-        # The regions of release 0.2's models stay as they were, with no `change`.
-        self.explains = "regions" in bundle.parts and "knows_direction" in bundle.parts["regions"].config
+        self.explains = tells_changes(bundle)
         self.decided_by: Judge = "words" if self.observe.writes else "regions"
         if self.calibration and (self.consensus or not self.observe.writes):
             self.decided_by = "probability"

@@ -8,8 +8,8 @@ import numpy as np
 from PIL import Image
 
 from r3net.model.additions.region_shape import Thresholds
-from r3net.predictors.base import Explained
 from r3net.predictors.trained.region_maps import RegionMaps, find_regions
+from r3net.regions.detections import Detections
 from r3net.regions.region import Outline, Region, components, window
 from r3net.text.direction import direction_of, opposite
 
@@ -60,10 +60,10 @@ def _with_change(region: Region, maps: RegionMaps, labels: Sequence[str], size: 
     return replace(region, change=change, label=opposite(region.label, labels))  # what went was not "built"
 
 
-def explain(maps: RegionMaps, labels: Sequence[str], size: tuple[int, int], regions: list[Region]) -> Explained:
+def explain(maps: RegionMaps, labels: Sequence[str], size: tuple[int, int], regions: list[Region]) -> Detections:
     if maps.labels is not None:
         regions = [part for region in regions for part in _by_label(region, maps.labels, labels, size)]
-    return Explained([_with_change(region, maps, labels, size) for region in regions])
+    return Detections.of(_with_change(region, maps, labels, size) for region in regions)
 
 
 def direction_shares(maps: RegionMaps, labels: Sequence[str], limits: Thresholds) -> dict[str, float]:
@@ -72,6 +72,6 @@ def direction_shares(maps: RegionMaps, labels: Sequence[str], limits: Thresholds
         return {}
     rows, columns = (maps.appeared if maps.mask is None else maps.mask).shape
     areas: Counter[str] = Counter()
-    for region in find_regions(maps, (columns, rows), labels, limits).regions:
+    for region in find_regions(maps, (columns, rows), labels, limits):
         areas[_direction(region, maps.appeared, (columns, rows))] += region.area
     return {name: areas[name] / areas.total() for name in ("appeared", "gone")} if areas else {}

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from r3net.artifacts.export import graph_file, read_checked, read_export, with_whole_state
+from r3net.artifacts.export import GRAPHS, graph_file, read_checked, read_export, with_whole_state
 from r3net.predictors.trained.predictor import Networks
 from r3net.runtime.onnx import Graph
 
@@ -23,13 +23,18 @@ def _by_pair(graph: Graph, features: np.ndarray, sides: np.ndarray, *maps: np.nd
 
 def onnx_networks(folder: Path) -> Networks:
     export = read_export(folder)
-    loops: dict[str, Callable[..., list[np.ndarray]]] = {"backbone": _by_image, "look": _by_pair, "summarise": _by_pair}
-    graphs = {name: Graph(read_checked(graph_file(folder, name), digest)) for name, digest in export.graphs.items()}
+    loops: dict[str, Callable[..., list[np.ndarray]]] = {
+        "backbone": _by_image,
+        "pair_encoder": _by_pair,
+        "summarise": _by_pair,
+    }
+    digests = {name: export.graphs[stored] for name, stored in GRAPHS.items() if stored in export.graphs}
+    graphs = {name: Graph(read_checked(graph_file(folder, name), digest)) for name, digest in digests.items()}
     looped: dict[str, Callable[..., list[np.ndarray]]] = {
         name: partial(loops.get(name, Graph.__call__), graph) for name, graph in graphs.items()
     }
     if "step" in graphs:
-        looped["look"] = with_whole_state(looped["look"], folder)
+        looped["pair_encoder"] = with_whole_state(looped["pair_encoder"], folder)
     return Networks(
         looped, export.side, export.resampling, {"device": "cpu (onnxruntime)", "precision": export.precision}
     )

@@ -10,7 +10,7 @@ from r3net.artifacts.recipe import restore
 from r3net.artifacts.runs import MODEL, RUN
 from r3net.backbones.hub import fetch_weights
 from r3net.backbones.settings import FeatureSettings
-from r3net.io.paths import with_home
+from r3net.io.files.paths import with_home
 from r3net.model.additions.region_shape import RegionShape, Thresholds
 from r3net.model.backbones.catalogue import REPOSITORY, Blueprint, source_of
 from r3net.model.settings import MOST_WORDS, DataShape, ModelSettings

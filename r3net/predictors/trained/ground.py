@@ -1,17 +1,20 @@
 """Shows a map to a model at the ground size that it learned."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 from PIL import Image
 
+from r3net.artifacts.bundle import Bundle
 from r3net.io.scene import BLANK, Scene, View
-from r3net.predictors.base import Prediction
+from r3net.predictors.base import MUCH_LARGER, Prediction, TileSize
 from r3net.regions.region import Outline, resized
 
 SAME_SIZE = 1.25  # two ground sizes within this ratio are not worth resampling
 MUCH_COARSER = 1.5
+USUAL_SIDE = 448  # of training images, for a model that does not state its own
 
 
 def ground_sizes(scene: Scene) -> list[float]:
@@ -20,6 +23,24 @@ def ground_sizes(scene: Scene) -> list[float]:
     if scene.warped and (place := getattr(scene.images[0], "place", None)):
         areas.append(place.pixel_area(*(length / 2 for length in scene.images[0].size)))
     return [math.sqrt(area) for area in areas if area] if scene.pixel_area else []
+
+
+def working_size(bundle: Bundle, sizes: Sequence[float]) -> float | None:
+    """Gives the metres to a pixel that a map is resampled to, if it is. `sizes` are as from `ground_sizes`."""
+    if not (sizes and bundle.side):
+        return None
+    finer = min(sizes) if max(sizes) > SAME_SIZE * min(sizes) else None  # it loses nothing of either image
+    return bundle.metres_per_pixel or finer
+
+
+def trained_tile(bundle: Bundle, sizes: Sequence[float]) -> TileSize:
+    """A tile covers as much ground as a training image."""
+    if not bundle.side:
+        return TileSize(None, MUCH_LARGER * USUAL_SIDE)
+    if not (size := working_size(bundle, sizes)):
+        return TileSize.around(bundle.side)
+    side = max(1, round(bundle.side * size / sizes[0]))
+    return TileSize(side, SAME_SIZE * side)
 
 
 def metres(size: float) -> str:

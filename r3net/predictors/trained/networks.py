@@ -16,7 +16,7 @@ from r3net.backbones.extractor import Extractor
 from r3net.backbones.settings import FeatureSettings
 from r3net.model.additions.region_net import RegionNet
 from r3net.model.additions.region_shape import RegionShape
-from r3net.model.graphs import Look, RegionHead, Step, Summarise
+from r3net.model.graphs import PairEncoder, RegionHead, Step, Summarise
 from r3net.model.interface import CaptionModel
 from r3net.model.settings import DataShape
 from r3net.predictors.trained.folder import blueprint_of
@@ -57,11 +57,11 @@ def load_region_net(part: Part, device: torch.device) -> RegionNet:
 def graph_modules(bundle: Bundle, device: torch.device, variant: Variant | None) -> dict[str, nn.Module]:
     """A model that learned from no captions needs no variant."""
     network = load_network(bundle, device, variant) if variant and bundle.vocabulary.has_words else None
-    modules: dict[str, nn.Module] = {"look": Look(network)}
+    modules: dict[str, nn.Module] = {"pair_encoder": PairEncoder(network)}
     if network is not None:
         modules |= {"summarise": Summarise(), "step": Step(network)}
     if regions := bundle.parts.get("regions"):
-        modules["mark"] = RegionHead(load_region_net(regions, device))
+        modules["region_head"] = RegionHead(load_region_net(regions, device))
     return {name: module.eval() for name, module in modules.items()}
 
 

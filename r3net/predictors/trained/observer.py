@@ -15,6 +15,7 @@ from r3net.model.settings import UNKNOWN
 from r3net.predictors.trained.calibration import log_odds, says_change
 from r3net.predictors.trained.explain import direction_shares
 from r3net.predictors.trained.region_maps import RegionMaps, find_regions, region_maps
+from r3net.regions.region import painted
 
 OTHER_WAY = {"appeared": "gone", "gone": "appeared"}
 NO_CHANGE_CAPTIONS = 8  # whose probability is summed
@@ -64,7 +65,8 @@ class Observer:
         rows, columns = self.grid
         marks = maps.mask
         if marks is None:
-            marks = find_regions(maps, (8 * columns, 8 * rows), self.shape.labels, self.thresholds).mask
+            size = (8 * columns, 8 * rows)
+            marks = painted(find_regions(maps, size, self.shape.labels, self.thresholds), size)
         means = Image.fromarray(marks.astype(np.float32)).resize((columns, rows), Image.Resampling.BOX)
         return (2 * np.asarray(means)).clip(max=1).ravel()
 
@@ -73,13 +75,13 @@ class Observer:
         maps, directions, is_reversed = [], [dict[str, float]()] * len(sides), np.zeros(len(sides), bool)
         if shape := self.shape:
             given = zip(sides, canvases, strict=True)
-            maps = [region_maps(shape, *self.graphs["mark"](canvas, features[rows])) for rows, canvas in given]
+            maps = [region_maps(shape, *self.graphs["region_head"](canvas, features[rows])) for rows, canvas in given]
             if self.writes:
                 directions = [direction_shares(one, shape.labels, self.thresholds) for one in maps]
             # A caption network that knows only construction sees nothing in a demolition, so it gets that backwards.
             is_reversed = np.array([self.untaught(shares) > 0.5 for shares in directions])
         sides = np.where(is_reversed[:, None], sides[:, ::-1], sides)
-        embeddings, *read = self.graphs["look"](features, sides)
+        embeddings, *read = self.graphs["pair_encoder"](features, sides)
         nothing, marks = embeddings[:, 0, :0], [read[0][:, 1]] if read else []
         if self.shape:
             identical = np.array([np.array_equal(*canvas) for canvas in canvases])

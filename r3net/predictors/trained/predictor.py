@@ -12,10 +12,19 @@ from r3net.artifacts.bundle import CONFIG, Bundle
 from r3net.artifacts.errors import R3NetError
 from r3net.io.scene import Scene, View
 from r3net.model.decoding.settings import DecodeSettings
-from r3net.predictors.base import MUCH_LARGER, Prediction, Predictor, Prepared, identity
+from r3net.predictors.base import Prediction, Predictor, Prepared, TileSize, identity
 from r3net.predictors.trained.canvas import check_bands, on_canvas
 from r3net.predictors.trained.describe import Describer
-from r3net.predictors.trained.ground import MUCH_COARSER, SAME_SIZE, ground_sizes, metres, padded, unpadded
+from r3net.predictors.trained.ground import (
+    MUCH_COARSER,
+    SAME_SIZE,
+    ground_sizes,
+    metres,
+    padded,
+    trained_tile,
+    unpadded,
+    working_size,
+)
 from r3net.predictors.trained.observer import Graphs
 
 MOST_PADDED = 4096  # pixels a side
@@ -91,11 +100,9 @@ class TrainedPredictor(Predictor):
         """On a map, one that knows how many of its pixels make a training image."""
         if self.shape:
             check_bands(self.shape, 0 if scene.is_plain else scene.band_count)
-        sizes, learned = ground_sizes(scene), self.bundle.metres_per_pixel
-        if not (sizes and self.bundle.side and (learned or max(sizes) > SAME_SIZE * min(sizes))):
+        if not (learned := working_size(self.bundle, sizes := ground_sizes(scene))):
             return self
-        if not learned:
-            learned = min(sizes)  # the finer, which loses nothing of either image
+        if not self.bundle.metres_per_pixel:
             scene.warnings.append(
                 f"The images have {metres(sizes[1])} and {metres(sizes[0])} to a pixel, and the model does not know "
                 f"its own ground size. It takes {metres(learned)}. Repeat its run with --metres-per-pixel, "
@@ -106,17 +113,12 @@ class TrainedPredictor(Predictor):
                 f"An image has {metres(max(sizes))} to a pixel, and the model works at {metres(learned)}. "
                 "It is resampled, but small changes may be missed."
             )
-        side = max(1, round(self.bundle.side * learned / sizes[0]))
+        side = self.tile_size(scene).side
+        assert side
         if side not in self.by_ground_side:
             resampling = copy(self)
             resampling.ground_side, self.by_ground_side[side] = side, resampling
         return self.by_ground_side[side]
 
-    def input_side(self, scene: Scene) -> int | None:
-        return self.ground_side or self.bundle.side
-
-    def is_large(self, scene: Scene) -> bool:
-        if self.ground_side:
-            return max(scene.size) > SAME_SIZE * self.ground_side
-        learned = self.bundle.side or 2 * self.networks.side  # release 0.1 did not record it
-        return max(scene.size) > MUCH_LARGER * learned
+    def tile_size(self, scene: Scene) -> TileSize:
+        return trained_tile(self.bundle, ground_sizes(scene))

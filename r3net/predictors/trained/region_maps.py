@@ -9,7 +9,7 @@ from r3net.model.additions.region_shape import BOX_UNIT, FINE, RegionShape, Thre
 from r3net.predictors.base import Prediction
 from r3net.predictors.postprocess import PostProcessor
 from r3net.regions.matching import overlaps
-from r3net.regions.region import Found, Outline, Region, painted, resized, scaled, window
+from r3net.regions.region import Outline, Region, resized, scaled, window
 
 MOST_BOXES, LEAST_PEAK, MOST_OVERLAP = 500, 0.1, 0.3
 
@@ -70,6 +70,5 @@ def as_prediction(maps: RegionMaps, size: tuple[int, int], labels: Sequence[str]
     return Prediction(size, float(maps.mask.max()), maps.mask, threshold=limits.mask, least_area=limits.least_area)
 
 
-def find_regions(maps: RegionMaps, size: tuple[int, int], labels: Sequence[str], limits: Thresholds) -> Found:
-    regions = PostProcessor().regions(as_prediction(maps, size, labels, limits))
-    return Found(regions, painted(regions, size))
+def find_regions(maps: RegionMaps, size: tuple[int, int], labels: Sequence[str], limits: Thresholds) -> list[Region]:
+    return PostProcessor().regions(as_prediction(maps, size, labels, limits))

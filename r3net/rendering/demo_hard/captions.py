@@ -13,7 +13,7 @@ def fits(solid: dict[str, Any], details: dict[str, str], relation: list[str] | N
     return all(solid[name] == value for name, value in details.items()) and relation in [None, *solid["relations"]]
 
 
-def describe(rng: random.Random, facts: dict[str, Any], landmarks: list[list[str]]) -> list[str]:
+def describe(rng: random.Random, facts: dict[str, Any], keypoints: list[list[str]]) -> list[str]:
     """Distinct captions, or none if the solid can't be told from its twins."""
 
     def say(*words: str) -> str:
@@ -23,7 +23,7 @@ def describe(rng: random.Random, facts: dict[str, Any], landmarks: list[list[str
     for _ in range(TRIES):
         parts = [part for part in ("size", "color", "material") if part == "color" or rng.random() < DETAIL_SHARE]
         details = {part: facts[part] for part in [*parts, "shape"]}
-        relation = rng.choice(landmarks) if landmarks and rng.random() < RELATION_SHARE else None
+        relation = rng.choice(keypoints) if keypoints and rng.random() < RELATION_SHARE else None
         if any(fits(twin, details, relation) for twin in facts["twins"]):
             continue
         name = say(*details.values()) + (f" {relation[0]} the {say(*relation[1:])}" if relation else "")

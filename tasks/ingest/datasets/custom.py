@@ -4,7 +4,7 @@ from pathlib import Path
 
 from r3net.artifacts.errors import R3NetError, suggestion
 from r3net.artifacts.pairs import SPLITS, UNCHANGED, Pair
-from r3net.io.tables import COLUMNS, read_rows
+from r3net.io.files.tables import COLUMNS, read_rows
 from r3net.tasks.ingest.annotations import checked_captions
 from r3net.tasks.ingest.datasets.folders import GOOD, good_and_bad, side_by_side
 from r3net.tasks.ingest.labels.classes import UNCHANGED_NAMES

@@ -8,7 +8,7 @@ from pathlib import Path
 from r3net.artifacts.errors import R3NetError, listing
 from r3net.artifacts.pairs import SPLITS, UNCHANGED, Pair
 from r3net.artifacts.saving import folded
-from r3net.io.folders import ENDINGS
+from r3net.io.files.folders import ENDINGS
 from r3net.tasks.ingest.annotations import read_text
 from r3net.tasks.ingest.labels.files import files_under, listed
 from r3net.tasks.ingest.labels.names import LABEL_FOLDERS, SIDE_FOLDERS, SPLIT_NAMES

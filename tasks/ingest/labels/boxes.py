@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from r3net.artifacts.errors import R3NetError, suggestion
 from r3net.artifacts.pairs import Box, Drawing, Pair
-from r3net.io.tables import read_rows
+from r3net.io.files.tables import read_rows
 from r3net.tasks.ingest.labels.classes import Spellings
 
 EDGES = ("left", "top", "right", "bottom")

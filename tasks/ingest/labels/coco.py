@@ -20,7 +20,7 @@ Sizes = dict[str, tuple[float, float] | None]
 
 def _run_lengths(rle: dict[str, Any], place: str) -> dict[str, Any]:
     """Checked here, since pycocotools trusts them with its memory."""
-    from r3net.io.sources import MAX_PIXELS  # most plans do without Pillow
+    from r3net.io.pictures.sources import MAX_PIXELS  # most plans do without Pillow
 
     height, width = map(int, numbers(rle.get("size"), f'{place}, "size"', 2))
     if isinstance(counts := rle.get("counts"), str):

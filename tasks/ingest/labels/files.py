@@ -8,7 +8,7 @@ from pathlib import Path
 
 from r3net.artifacts.errors import R3NetError
 from r3net.artifacts.pairs import Pair
-from r3net.io.folders import ENDINGS
+from r3net.io.files.folders import ENDINGS
 from r3net.tasks.ingest.labels.boxes import with_boxes
 from r3net.tasks.ingest.labels.coco import with_coco
 from r3net.tasks.ingest.labels.names import LABEL_FOLDERS, PairFinder, is_from_roboflow

@@ -8,8 +8,8 @@ from typing import Any
 import shapely
 
 from r3net.artifacts.errors import R3NetError
-from r3net.io.masks import load_mask
-from r3net.io.sources import Content
+from r3net.io.pictures.masks import load_mask
+from r3net.io.pictures.sources import Content
 from r3net.tasks.ingest.annotations import expect, numbers
 from r3net.tasks.ingest.labels.shapes import Shape, Sketch, polygon, traced
 

@@ -11,14 +11,14 @@ import numpy as np
 
 from r3net.artifacts.errors import R3NetError
 from r3net.artifacts.pairs import IGNORED
-from r3net.io import masks
-from r3net.io.raster_files import driver_of
+from r3net.io.files.formats import driver_of
+from r3net.io.pictures import masks
 from r3net.regions.region import Corners, window
 from r3net.tasks.ingest.labels.classes import CHANGE, IGNORE, NONE, Key
 
 if TYPE_CHECKING:
-    from r3net.io.raster import Raster
-    from r3net.io.warp import Warped
+    from r3net.io.rasters.raster import Raster
+    from r3net.io.rasters.warp import Warped
 
 STRIP_PIXELS = 4_000_000
 SEARCHED_FOR_NOISE = 4_200_000  # pixels; a larger raster is noisy only if its compression is
@@ -54,8 +54,8 @@ class MaskFile:
     def _open_raster(self, grid: "Raster | None") -> tuple[np.ndarray, bool] | None:
         if not driver_of(self.path):
             return None
-        from r3net.io import warp
-        from r3net.io.raster import Raster
+        from r3net.io.rasters import warp
+        from r3net.io.rasters.raster import Raster
 
         raster = Raster(self.path)
         if raster.is_picture:

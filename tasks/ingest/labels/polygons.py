@@ -11,12 +11,12 @@ from rasterio import Affine
 from r3net.artifacts.errors import R3NetError, suggestion
 from r3net.artifacts.pairs import IGNORED
 from r3net.artifacts.saving import folded
-from r3net.io.vectors import DEGREES, VectorLayer, read_layers, reprojected
+from r3net.io.rasters.vectors import DEGREES, VectorLayer, read_layers, reprojected
 from r3net.tasks.ingest.labels.classes import NONE, Key, Naming, as_key
 from r3net.tasks.ingest.labels.shapes import ShapeMask
 
 if TYPE_CHECKING:
-    from r3net.io.raster import Raster
+    from r3net.io.rasters.raster import Raster
 
 CLASS_FIELDS = ("class", "label", "class_name", "classname", "category", "classification", "change", "change_type")
 CLASS_FIELDS += ("type", "kind", "class_id", "classvalue", "value", "dn", "gridcode")  # type: ignore[assignment]

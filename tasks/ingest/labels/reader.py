@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from r3net.artifacts.errors import R3NetError
 from r3net.artifacts.files import read_json
 from r3net.artifacts.pairs import Box, Dataset, Pair
-from r3net.io.raster_files import driver_of
+from r3net.io.files.formats import driver_of
 from r3net.tasks.ingest.labels.classes import IGNORE, NONE, Naming, parse_classes
 from r3net.tasks.ingest.labels.files import DRAWN_ENDINGS, names_file
 from r3net.tasks.ingest.labels.mask_file import MaskFile, by_value
@@ -20,7 +20,7 @@ from r3net.tasks.ingest.labels.survey import MaskSurvey
 from r3net.tasks.ingest.settings import DataSettings
 
 if TYPE_CHECKING:  # masks and boxes on ordinary pictures do without GDAL and GEOS
-    from r3net.io.raster import Raster
+    from r3net.io.rasters.raster import Raster
     from r3net.tasks.ingest.labels.polygons import PolygonFile
     from r3net.tasks.ingest.labels.shapes import ShapeMask, Sketch
 
@@ -147,7 +147,7 @@ class LabelReader:
     def _grid(self, pair: Pair, files: ExitStack) -> "Raster | None":
         if not driver_of(self.folder / pair.after):
             return None
-        from r3net.io.raster import Raster
+        from r3net.io.rasters.raster import Raster
 
         raster = files.enter_context(closing(Raster(self.folder / pair.after)))
         return raster if raster.is_placed else None

@@ -4,7 +4,7 @@ from collections import Counter
 from pathlib import Path
 
 from r3net.artifacts.errors import R3NetError
-from r3net.io.masks import COLOUR, value_text
+from r3net.io.pictures.masks import COLOUR, value_text
 
 SHOWN_VALUES = 12
 SURELY_BACKGROUND = 2 / 3  # of all labelled pixels

@@ -1,0 +1,1 @@
+"""From flags, `luigi.cfg` and presets to checked settings."""

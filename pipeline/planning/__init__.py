@@ -1,0 +1,1 @@
+"""Finds each stage's key, and what must run. It loads no network."""

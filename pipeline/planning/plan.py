@@ -1,0 +1,82 @@
+"""Which stages are cached, and which can run now. Planning imports neither torch nor spaCy, and writes nothing."""
+
+import json
+from functools import cached_property
+from pathlib import Path
+
+from pipeline.dag import CODE, STAGES, stages_up_to
+from pipeline.flags.options import Options
+from pipeline.planning.inputs import Absent, Inputs, Reads
+from pipeline.planning.reads import PlannedStage, StageReads
+from r3net.artifacts.cache import MANIFEST, Cache, Entry
+from r3net.artifacts.feature_index import shard_recipes
+from r3net.artifacts.recipe import Recipe
+from r3net.runtime.job import Job
+from r3net.tasks.train.settings import regions_recipe
+
+
+def _as_stored(values: dict) -> dict:
+    """Tuples become lists, so that a recipe equals its manifest."""
+    return dict(json.loads(json.dumps(values)))
+
+
+class Plan:
+    def __init__(self, options: Options, goal: str = "report") -> None:
+        self.options, self.cache = options, Cache(options.workdir)
+        self.inputs = Inputs(options, self.cache.digests)
+        self.steps: dict[str, PlannedStage] = {}
+        reads = StageReads(self.inputs, self.cache, self.steps)
+        for stage in stages_up_to(goal, options):
+            self.steps[stage] = self._step(stage, getattr(reads, stage)())
+            if stage == "ingest" and (entry := self.steps[stage].entry):
+                self.inputs.take_prepared(entry.path)
+
+    def _needs(self, stage: str) -> list[str]:
+        return [name for name in STAGES[stage].needs if name in self.steps]
+
+    def _step(self, stage: str, reads: Reads) -> PlannedStage:
+        absent = list(dict.fromkeys(value.what for value in reads.inputs.values() if isinstance(value, Absent)))
+        inputs = {name: value for name, value in reads.inputs.items() if not isinstance(value, Absent)}
+        recipe = Recipe(stage, _as_stored(reads.settings), _as_stored(inputs), CODE[stage])
+        sources = {name: self.cache.path(self.steps[name].job.recipe) for name in self._needs(stage)} | reads.sources
+        paths = {name: str(path) for name, path in sources.items() if path}
+        job = Job(recipe, str(self.options.workdir), paths, self.options.runtime)
+        return PlannedStage(job, absent, None if absent else self.cache.find(recipe))
+
+    @cached_property
+    def shards(self) -> list[Recipe]:
+        step = self.steps.get("features")
+        if not step or step.absent or not self.inputs.dataset:
+            return []
+        return [recipe for recipe, _ in shard_recipes(step.job.recipe, self.inputs.dataset.images.values())]
+
+    @cached_property
+    def missing_shards(self) -> list[Recipe]:
+        return [recipe for recipe in self.shards if not self.cache.find(recipe)]
+
+    def is_done(self, stage: str) -> bool:
+        return bool(self.steps[stage].entry) and not (stage == "features" and self.missing_shards)
+
+    @property
+    def pending(self) -> list[str]:
+        return [stage for stage in self.steps if not self.is_done(stage)]
+
+    @property
+    def ready(self) -> list[str]:
+        return [stage for stage in self.pending if all(map(self.is_done, self._needs(stage)))]
+
+    @property
+    def entries(self) -> dict[str, Entry]:
+        return {stage: step.entry for stage, step in self.steps.items() if step.entry}
+
+    def has_lost_entries(self) -> bool:
+        missing = {recipe.key for recipe in self.missing_shards}
+        shards = [self.cache.path(recipe) for recipe in self.shards if recipe.key not in missing]
+        return not all((folder / MANIFEST).exists() for folder in shards + [e.path for e in self.entries.values()])
+
+    @property
+    def folders(self) -> list[Path]:
+        """The cache entries that this run uses, or will make."""
+        recipes = [step.job.recipe for step in self.steps.values() if not step.absent]
+        recipes += [regions_recipe(recipe) for recipe in recipes if recipe.stage == "train"]
+        return [self.cache.path(recipe) for recipe in recipes + self.shards]

@@ -1,0 +1,1 @@
+"""Finds users' files, tells their formats, and reads their tables."""

@@ -1,0 +1,1 @@
+"""Reads ordinary pictures, arrays and masks, without GDAL."""

@@ -1,0 +1,1 @@
+"""Reads maps by windows, with GDAL: files, URLs, sheets and vector layers."""

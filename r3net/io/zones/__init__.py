@@ -1,0 +1,1 @@
+"""The parts of a scene that the user leaves out, or keeps to."""

@@ -1,0 +1,59 @@
+"""Finds a plain shift: a fixed camera's shake, or the whole pixels by which two maps are out of register."""
+
+from collections.abc import Sequence
+from itertools import product
+
+import cv2
+import numpy as np
+from scipy import ndimage
+
+FARTHEST = 4  # pixels
+LEAST_CORRELATION, LEAST_GAIN = 0.15, 1.2  # at the best shift, and against none
+
+Shift = tuple[int, int]  # rows and columns, by which the before image must move
+
+
+def blurred(values: np.ndarray, valid: np.ndarray, sigma: float) -> np.ndarray:
+    """Over the last two axes, from valid pixels alone."""
+    weight = ndimage.gaussian_filter(valid.astype(np.float32), sigma)
+    return ndimage.gaussian_filter(np.where(valid, values, 0), sigma, axes=(-2, -1)) / weight.clip(1e-6)
+
+
+def detail(spectra: np.ndarray, valid: np.ndarray) -> np.ndarray:
+    """What is left when all that is broader than a few pixels is taken away."""
+    values = np.where(valid, spectra, 0).astype(float)
+    return (values - blurred(values, valid, 2)) * valid
+
+
+def subpixel_shift(before: np.ndarray, after: np.ndarray) -> tuple[float, float]:
+    """Gives how far a grey picture has moved across and down, by phase correlation."""
+    across, down = cv2.phaseCorrelate(before, after)[0]
+    return across, down
+
+
+def _overlap(shift: Shift) -> tuple[tuple[slice, ...], tuple[slice, ...]]:
+    """Of the before image, and of the after image."""
+    old, new = (tuple(slice(max(0, sign * step), min(0, sign * step) or None) for step in shift) for sign in (-1, 1))
+    return old, new
+
+
+def find_shift(patches: Sequence[np.ndarray]) -> Shift:
+    shifts = [(rows, columns) for rows, columns in product(range(-FARTHEST, FARTHEST + 1), repeat=2)]
+    sums, energy = np.zeros(len(shifts)), 1e-9
+    for patch in patches:
+        fine = detail(patch, np.isfinite(patch).all((0, 1)))
+        old, new = (fine / (fine.std((2, 3), keepdims=True) + 1e-30)).mean(1)
+        sums += [np.vdot(old[one], new[other]) for one, other in map(_overlap, shifts)]
+        energy += np.linalg.norm(old) * np.linalg.norm(new)
+    is_clear = sums.max() > max(LEAST_CORRELATION * energy, LEAST_GAIN * sums[shifts.index((0, 0))])
+    return shifts[int(sums.argmax())] if is_clear else (0, 0)
+
+
+def registered(spectra: np.ndarray, shift: Shift) -> np.ndarray:
+    """With the before image moved, and NaN where it no longer reaches."""
+    if not any(shift):
+        return spectra
+    moved, (old, new) = spectra.copy(), _overlap(shift)
+    moved[0] = np.nan
+    moved[0, :, new[0], new[1]] = spectra[0, :, old[0], old[1]]
+    return moved
