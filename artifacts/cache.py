@@ -104,7 +104,7 @@ class Cache:
         return Entry(folder, manifest) if manifest else None
 
     def manifests(self, stage: str) -> list[dict[str, Any]]:
-        """Of all the stage's entries, unverified, newest first."""
+        """Gives the manifests of all the stage's entries, unverified, newest first."""
         found = filter(None, map(read_manifest, self.root.glob(f"{stage}/*")))
         return sorted(found, key=lambda manifest: manifest["finished"], reverse=True)
 

@@ -264,7 +264,10 @@ class Reach:
 
 
 def code_digests(entry: CodeEntry, read: Callable[[Path], bytes] = Path.read_bytes) -> dict[str, str]:
-    """As the files are on disk now. LINKS has the digest of it all; the others, by name, tell what was edited."""
+    """Digests the code as the files are on disk now.
+
+    LINKS has the digest of it all; the others, by name, tell what was edited.
+    """
     reach, texts = Reach(entry, read), defaultdict(list)
     for _, name, definition in reach.reached:
         names = [[reference.parts[-1] for reference in slot] for slot in definition.slots]

@@ -26,7 +26,7 @@ Kind = Literal["trained", "general", "normal"]
 
 
 class Export(NamedTuple):
-    """Of a trained model, beside its model folder's files."""
+    """The description of a trained model, beside its model folder's files."""
 
     graphs: dict[str, str]  # name → the digest of its file
     side: int  # of the backbone's images
@@ -35,7 +35,7 @@ class Export(NamedTuple):
 
 
 class GeneralExport(NamedTuple):
-    """Of the general model, with or without normal images."""
+    """The description of the general model, with or without normal images."""
 
     kind: str
     files: dict[str, str]  # name → digest
@@ -51,7 +51,7 @@ def _edited(folder: Path) -> R3NetError:
 
 
 def kind_of(folder: Path) -> Kind:
-    """Of any model folder, exported or not."""
+    """Gives the kind of any model folder, exported or not."""
     kind = read_versioned(folder / FILE, FORMAT).get("kind", "trained") if is_exported(folder) else "trained"
     if kind not in get_args(Kind):
         raise _edited(folder)
@@ -59,7 +59,7 @@ def kind_of(folder: Path) -> Kind:
 
 
 def default_settings(folder: Path) -> dict[str, Any]:
-    """Of any model folder: its run's settings, and the controls that an export was given."""
+    """Gives the settings of any model folder: its run's settings, and the controls that an export was given."""
     settings = read_run_settings(folder)
     for name in ("ignore", "only"):
         if isinstance(zones := settings.get(name), list):

@@ -16,6 +16,7 @@ WARNINGS = "warnings.json"
 SCALE = "All scores are × 100. CIDEr is pycocoevalcap's, which is CIDEr-D. METEOR is the METEOR 1.5 jar, not NLTK's."
 WEIGHTLESS = "It weighs a phrase by how few pairs' references have it, so it needs pairs whose references differ."
 HEADLINE = ("BLEU-4", "METEOR", "ROUGE-L", "CIDEr", "SPICE")
+S_STAR = "S*m"
 REGION_COLUMNS = ("precision", "recall", "F1", "IoU", "mAP")
 
 

@@ -36,7 +36,7 @@ def read_ground(folder: Path) -> Ground:
 
 
 def read_compared(folder: Path) -> np.ndarray | None:
-    """Of the core. None where all of it was compared, or none."""
+    """Gives the compared pixels of the core. None where all of it was compared, or none."""
     if not (folder / COMPARED).exists():
         return None
     with Image.open(folder / COMPARED, formats=["PNG"]) as image:

@@ -44,5 +44,5 @@ def read_statistics(folder: Path) -> dict[str, Any]:
 
 
 def read_labels(folder: Path) -> list[list[str]]:
-    """In the order of the training pairs. Ids may be paths, and renaming a file must not retrain."""
+    """Gives the labels in the order of the training pairs. Ids may be paths, and renaming a file must not retrain."""
     return list(read_versioned(folder / LABELS, FORMAT)["labels"])

@@ -50,6 +50,7 @@ def caption_step(variant: str, pairs: int = 64, words: int = 32) -> tuple[Object
         images = ImagePairs(torch.zeros(2 * pairs, 196, 1024, dtype=torch.half), *sides)
         share = torch.zeros(pairs)
         targets = Targets(tokens, None, torch.zeros(pairs, 1), share, torch.zeros(pairs, 50), share, share, share)
+        targets = targets._replace(marked=torch.zeros(pairs, 196) if network.reads_marks else None)
     return CaptionObjective(network), MicroBatch([], [images], targets)
 
 

@@ -79,7 +79,7 @@ class RegionHead(nn.Module):
         self.network, self.shape, self.uses_features = network, network.shape, bool(network.feature_share)
 
     def _marks(self, pixels: Tensor, features: Tensor, axes: tuple[int, ...]) -> Marks:
-        """Of the pair when it is flipped along these axes. Axis 0 swaps its images."""
+        """Reads of the pair when it is flipped along these axes. Axis 0 swaps its images."""
         pixels, features = (x.flip(axes)[None] if axes else x[None] for x in (pixels, features))
         return self.network(pixels, features if self.uses_features else None)
 

@@ -70,6 +70,7 @@ class Targets(NamedTuple):
     attention_share: Tensor  # (pairs,), in the mean over the pairs that are not known to be unchanged
     changed: Tensor  # (pairs,): 1 or 0
     changed_share: Tensor  # (pairs,), which is 0 if all training pairs are of one kind
+    marked: Tensor | None = None  # (pairs, cells) from 0 to 1, and -1 where it is not known. See `reads_marks`.
 
 
 class Stepped(NamedTuple):
@@ -92,6 +93,7 @@ class CaptionModel(nn.Module):
     # A model that encodes each pair on its own may name the width of its encoded cells here. Its batches are then cut
     # to fit a CPU's caches, and filled up with idle pairs so that few CUDA graphs serve.
     cell_width: int | None = None
+    reads_marks = False  # True fills `Targets.marked`, where masks or boxes show which cells changed
     capturable = True  # False keeps a step out of CUDA graphs, which would replay Python's own choices unchanged
 
     def __init__(self, settings: Any, shape: DataShape) -> None:

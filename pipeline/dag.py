@@ -54,6 +54,6 @@ def stages_up_to(goal: str, options: Options) -> list[str]:
         needed -= {"features", "vocabulary", "train", "reinforce", "calibrate"}
     elif options.run.trained_model:
         needed -= {"vocabulary", "train", "reinforce", "calibrate"}
-    elif not options.reinforce.cider_steps:
+    elif not options.reinforce.is_wanted:
         needed -= {"reinforce"}
     return [name for name in STAGES if name in needed]

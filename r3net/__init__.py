@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from r3net.regions.region import Region
 
 __all__ = ["Caption", "Captioner", "Change", "R3NetError", "Region"]
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 _HOMES = {
     "Caption": "caption",
     "Captioner": "captioner",

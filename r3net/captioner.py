@@ -94,7 +94,7 @@ class Captioner(Runner):
         device: str = "auto",
         variant: str | None = None,
     ) -> "Captioner":
-        """As `load`, from all the settings by name, as a stage has them."""
+        """Loads as `load`, from all the settings by name, as a stage has them."""
         with _checked():
             controls = Controls(**{one.name: settings[one.name] for one in fields(Controls) if one.name in settings})
             scenes = restore(SceneSettings, settings)
@@ -136,6 +136,6 @@ class Captioner(Runner):
             yield said
 
     def attempt_pairs(self, pairs: Iterable[Sources]) -> Iterator[Caption | R3NetError]:
-        """As `caption_pairs`, but a bad pair gives its error, and the rest go on."""
+        """Works as `caption_pairs`, but a bad pair gives its error, and the rest go on."""
         for said in self.run_pairs(pairs, [self.controls.sensitivity]):
             yield said if isinstance(said, R3NetError) else logged(said[0])

@@ -11,7 +11,7 @@ _AREA = re.compile(r"(\d+\.?\d*(?:e\+?\d+)?|\.\d+) ?(m2|m²|px)?", re.IGNORECASE
 
 
 def _zones(given: Any) -> tuple[str, ...]:
-    """From one zone or several. Each is a text, a path or four numbers."""
+    """Makes texts from one zone or several. Each is a text, a path or four numbers."""
     if isinstance(given, str | os.PathLike) or (len(given) and all(isinstance(edge, Real) for edge in given)):
         given = [given] if len(str(given)) else []
     return tuple(os.fspath(one) if isinstance(one, str | os.PathLike) else ",".join(map(str, one)) for one in given)

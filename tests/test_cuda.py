@@ -21,7 +21,7 @@ def test_it_learns_and_repeats_itself_when_deterministic(learnt, tmp_path):
     assert read(first.out() / "captions.json") == read(learnt.out() / "captions.json")
 
 
-@pytest.mark.parametrize("variant", ["r3net_ssp", "r3net_plus", "r3net_photo"])
+@pytest.mark.parametrize("variant", ["r3net_ssp", "r3net_plus", "r3net_photo", "transformer"])
 @pytest.mark.parametrize("gigabytes", [0, 1])
 def test_replayed_steps_equal_launched_ones(learnt, tmp_path, monkeypatch, variant, gigabytes):
     flags, losses = {"variant": variant, "feature_cache_gb": gigabytes, "steps": 10, "precision": "fp32"}, []

@@ -59,7 +59,8 @@ def test_a_patch_is_split_by_label_and_what_went_is_not_built():
     patch, maps = Region((4, 4, 28, 12), None, 0.9, 192), RegionMaps(None, None, votes, direction)
 
     def told(labels):
-        return [(one.box, one.area, one.label, one.change) for one in explain(maps, labels, (32, 16), [patch]).regions]
+        regions = explain(maps, labels, (32, 16), [patch]).regions
+        return sorted((one.box, one.area, one.label, one.change) for one in regions)
 
     left, right = ((4, 4, 16, 12), 96), ((16, 4, 28, 12), 96)
     assert told(("built", "road")) == [(*left, "built", "appeared"), (*right, "road", "appeared")]

@@ -31,7 +31,7 @@ from tests.support import Project, read, scattered
 CPU = torch.device("cpu")
 
 
-@pytest.mark.parametrize("variant", ["r3net_ssp", "r3net_plus", "r3net_photo"])
+@pytest.mark.parametrize("variant", ["r3net_ssp", "r3net_plus", "r3net_photo", "transformer"])
 def test_a_caption_step_never_waits_for_the_device(variant):
     objective, part = caption_step(variant, pairs=2, words=2)
     assert operations(objective, part)

@@ -204,7 +204,7 @@ def test_a_timeline_of_the_second_release_is_replaced(stills, timeline, tmp_path
     (tmp_path / "out/events.jsonl").write_text('{"format": 1, "thumbnails": ["timeline-pictures/000007-before.jpg"]}')
     (tmp_path / "out/timeline.html").write_text('<meta name="r3net-format" content="1">')
     timeline(stills([], []))
-    assert not any(pictures.iterdir())
+    assert not pictures.exists()
 
 
 def test_a_stored_timeline_is_replaced_by_one_with_all_its_keys(stills, timeline, tmp_path):

@@ -48,7 +48,7 @@ def test_the_small_preset_trains_r3net_plus_and_leaves_the_papers_variants_their
 def test_custom_means_photographs_whatever_the_variant():
     photo = resolve({"dataset": "custom"})
     assert (photo.variant.variant, photo.features.backbone, photo.decode.consensus) == (
-        "r3net_photo",
+        "transformer",
         "dinov2_small",
         True,
     )

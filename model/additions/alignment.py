@@ -24,7 +24,7 @@ class Warps(NamedTuple):
 
 
 def _solve_3x3(matrix: Tensor, right: Tensor) -> Tensor:
-    """By cofactors, since torch's solvers make the host wait for a GPU."""
+    """Solves by cofactors, since torch's solvers make the host wait for a GPU."""
     cofactors = torch.linalg.cross(matrix.roll(-1, -2), matrix.roll(-2, -2))
     return (cofactors * right[..., None, :]).sum(-1) / (matrix * cofactors)[..., 0, :].sum(-1, keepdim=True)
 

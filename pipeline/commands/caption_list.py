@@ -28,7 +28,10 @@ GEOTIFF = ".mask.tif"  # a plain .tif would often be the after image's own name
 
 
 def _file_names(rows: list[Row]) -> Iterator[str]:
-    """From the id, else the after image. Each is safe, and differs from the others also where case does not count."""
+    """Names each file after its id, else its after image.
+
+    Each is safe, and differs from the others in any letter case.
+    """
     taken: Counter[str] = Counter()
     for row in rows:
         name = re.sub(r"[^\w.-]+", "_", row["id"] or Path(row["after"]).stem).lstrip(".-")[:LONGEST_NAME] or "pair"
@@ -87,7 +90,7 @@ def _saved(caption: "Caption", name: str, arguments: Namespace) -> dict[str, str
 def _results(
     pairs: PairList, rows: list[Row], arguments: Namespace, draft: "CaptionDraft | None"
 ) -> Iterator[dict[str, Any]]:
-    """For rows that each name another pair."""
+    """Gives the results for rows that each name another pair."""
     _check_folders(pairs, names := list(_file_names(rows)), arguments)
     paths = [(pairs.folder / row["before"] if row["before"] else None, pairs.folder / row["after"]) for row in rows]
     captioner = load_captioner(arguments)

@@ -11,7 +11,7 @@ import numpy as np
 
 from pipeline.experiment.table import Score
 from r3net.artifacts.runs import read_provenance
-from r3net.artifacts.scores import HEADLINE, read_pair_scores, read_scores, region_rows
+from r3net.artifacts.scores import HEADLINE, S_STAR, read_pair_scores, read_scores, region_rows
 from r3net.tasks.score.statistics import Significance, difference
 
 
@@ -24,6 +24,7 @@ def over_seeds(values: Sequence[float | None]) -> Score | None:
 
 def _test_scores(scores: dict[str, Any]) -> dict[str, float | None]:
     columns = {name: (scores["all"] or {}).get(name) for name in HEADLINE}
+    columns |= {S_STAR: scores[S_STAR]} if scores.get(S_STAR) else {}
     if scores["changed"] and scores["unchanged"]:
         columns["CIDEr, changed"] = scores["changed"]["CIDEr"]
     regions = dict(region_rows(scores))

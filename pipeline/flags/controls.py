@@ -49,7 +49,7 @@ def zone_file(text: str) -> Path | None:
 
 
 def typed_controls(task: Any) -> dict[str, Any]:
-    """Those that were given: a list of texts for a zone, else a text."""
+    """Gives the controls that were given: a list of texts for a zone, else a text."""
     texts = {name: text for name in CONTROLS if (text := getattr(task, name))}
     return {name: json.loads(text) if name in ZONES else text for name, text in texts.items()}
 

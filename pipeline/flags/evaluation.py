@@ -30,12 +30,12 @@ LOOK_FOR = flags_of(GeneralSettings)["look_for"]
 FOR_TRAINED = {"weights", "variant", *(field.name for field in fields(DecodeSettings))}
 SPLIT = Flag("split", EvaluatedSplit, "Which pairs to score: test, val, train or all. Default: test.")
 FLAGS = {"dataset", "data_dir", "data_url", "scenes", "limit", "name", "workdir", "weights", "metrics"}
-FLAGS |= {"mask_classes", "class_field", "variant"}
+FLAGS |= {"mask_classes", "class_field", "variant", "protocol"}
 FLAGS |= {field.name for kind in (DecodeSettings, SceneSettings, Runtime) for field in fields(kind)}
 
 
 def inherited(configured: dict[str, str]) -> dict[str, str]:
-    """Those of RunAll's flags in `luigi.cfg` that an evaluation takes too."""
+    """Gives those of RunAll's flags in `luigi.cfg` that an evaluation takes too."""
     return {name: text for name, text in configured.items() if name in FLAGS - {"name", "variant"}}
 
 

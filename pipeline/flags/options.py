@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from pipeline.flags.fields import dashed, flags_of
-from pipeline.flags.presets import default_preset, preset_values
+from pipeline.flags.presets import dataset_values, default_preset, preset_values
 from r3net.artifacts.errors import R3NetError, suggestion
 from r3net.artifacts.export import kind_of
 from r3net.artifacts.recipe import restore
@@ -193,12 +193,17 @@ def resolve(texts: dict[str, str]) -> Options:
         "name": short_name(dataset),
         "typed": tuple(sorted(texts)),
     }
-    values = _with_options(values | preset_values(preset, dataset, given.get("variant")) | given, given)
+    values |= preset_values(preset, dataset, given.get("variant")) | dataset_values(dataset, given.get("protocol", ""))
+    values = _with_options(values | given, given)
     check_run_name(values["name"])
     try:
         options = Options(**{name: restore(kind, values) for name, kind in PARTS.items()})
     except ValueError as error:
         raise R3NetError(f"{error}.") from None
+    if options.data.protocol == "published" and "spice" in options.score.metrics:
+        raise R3NetError(
+            "--protocol published scores numbers in place of words, which SPICE can't parse. Leave it out."
+        )
     if "init_from" in given and Path(given["init_from"]).expanduser().resolve().is_relative_to(
         options.run_dir.resolve()
     ):

@@ -2,13 +2,19 @@
 
 from typing import Any
 
-from r3net.tasks.ingest.settings import DEMOS, PUBLIC
+from r3net.tasks.ingest.settings import DEMOS, JOINED_WORDS, PUBLIC
+from r3net.training.settings import FITTED
 
 PAPER_BY_DATASET: dict[str, dict[str, Any]] = {
     "clevr_change": {"steps": 10_000, "batch_size": 128, "max_words": 22},
     "spot_the_diff": {"min_count": 2},
-    "levir_cc": {"min_count": 2},
+    **dict.fromkeys(("levir_cc", "levir_mci", "image_editing_request"), {"min_count": 2}),
 }
+BY_PROTOCOL: dict[str, dict[str, Any]] = {
+    "multi_change": {"max_words": JOINED_WORDS},
+    "published": {"min_count": 1, "metrics": ("bleu", "meteor", "rouge", "cider")},
+}
+MASK_CLASSES = {"levir_mci": "0=none,128=road,255=building"}
 SMALL = {
     "backbone": "resnet18",
     "image_size": 160,
@@ -49,6 +55,16 @@ PHOTO = {
     "averaging": 0.1,
     "attention_weight": 1.0,
 }
+TRANSFORMER = {
+    "variant": "transformer",
+    "captions_per_pair": 5,
+    "self_pairs": 0.05,
+    "learning_rate": 2e-3,
+    "schedule": "cosine",
+    "weight_decay": 0.1,
+    "averaging": 0.0,
+    "consensus_teaching": 0.3,
+}
 SMALL_BY_DATASET = {"demo_hard": {"image_size": 224, "steps": 2000}}  # at 160, its small solids are under a cell
 SMOKE = SMALL | {
     "limit": 32,
@@ -64,11 +80,18 @@ def default_preset(dataset: str) -> str:
     return "paper" if dataset in PUBLIC else "small" if dataset in DEMOS else "photo"
 
 
+def dataset_values(dataset: str, protocol: str) -> dict[str, Any]:
+    """Gives what holds under any preset."""
+    return {"mask_classes": MASK_CLASSES.get(dataset, "")} | BY_PROTOCOL.get(protocol, {})
+
+
 def preset_values(preset: str, dataset: str, variant: str | None) -> dict[str, Any]:
     if preset == "photo":
-        own = {} if variant in (None, "r3net_photo") else {"attention_weight": SMALL["attention_weight"]}
-        return SMALL | PHOTO_FEATURES | PHOTO | own | {"consensus": True, "beam_size": 24}
+        own = {} if variant == "r3net_photo" else {"attention_weight": SMALL["attention_weight"]}
+        recipe = TRANSFORMER if variant in (None, "transformer") else PHOTO | own
+        return SMALL | PHOTO_FEATURES | recipe | {"steps": FITTED, "consensus": True, "beam_size": 24}
     if preset == "small":
         recipe = {None: SMALL_PLUS, "r3net_plus": SMALL_PLUS, "r3net_photo": PHOTO}.get(variant, {})
+        recipe = TRANSFORMER if variant == "transformer" else recipe
         return SMALL | recipe | SMALL_BY_DATASET.get(dataset, {})
     return SMOKE if preset == "smoke" else PAPER_BY_DATASET.get(dataset, {})

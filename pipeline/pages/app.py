@@ -46,7 +46,7 @@ def _line(images: Images, said: Caption, warnings: list[str]) -> str:
 
 
 def _for_page(captioner: Captioner, images: Images, stops: list[float], check: Check) -> dict[str, Any]:
-    """For one stop of the slider, with the pictures and the downloads; for several, without."""
+    """Answers for one stop of the slider, with the pictures and the downloads; for several, without."""
     with captioner.open(*images) as scene:
         can_sweep = math.prod(scene.size) <= SWEPT_PIXELS
         stops = stops if can_sweep else stops[:1]

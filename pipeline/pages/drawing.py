@@ -37,7 +37,10 @@ def svg_path(mask: np.ndarray, left: int, top: int) -> str:
 
 
 def _outlines(said: Caption, side: int, size: tuple[int, int]) -> dict[str, Any]:
-    """In a grid of at most `SIDE` pixels. Each has the number of its change, which the page's table has too."""
+    """Gives the outlines in a grid of at most `SIDE` pixels.
+
+    Each has the number of its change, which the page's table has too.
+    """
 
     items = [  # the number goes where it survives the move to the before image
         item.at([replace(region, caption=str(number * (number <= NUMBERED_CHANGES))) for region in item.regions])

@@ -16,7 +16,7 @@ TICK_STEPS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600)
 
 
 def clock(seconds: float, in_tenths: bool = False) -> str:
-    """As a player shows it: 0:09, or 1:02:03."""
+    """Writes a time as a player shows it: 0:09, or 1:02:03."""
     whole, tenths = divmod(int(seconds * 10 + 0.5) if in_tenths else int(seconds + 0.05) * 10, 10)
     hours, minutes = divmod(whole // 60, 60)
     return (f"{hours}:{minutes:02d}" if hours else f"{minutes}") + f":{whole % 60:02d}" + f".{tenths}" * bool(tenths)
@@ -29,7 +29,7 @@ def when(name: str, time: float | str | None, in_tenths: bool = False) -> str:
 
 
 def told(track: Track) -> str:
-    """As in "a person, 0:10 to 0:24", and "a bag, left at 0:14, still there"."""
+    """Describes a track, as in "a person, 0:10 to 0:24", and "a bag, left at 0:14, still there"."""
     thing = counted(1, track.label) if track.label else "something"
     start, end = (moment and when(moment.name, moment.time) for moment in (track.start, track.end))
     if start and end:

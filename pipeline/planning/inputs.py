@@ -45,7 +45,7 @@ class Reads(NamedTuple):
 
 
 def digest_folder(folder: Path, digests: FileDigests) -> str:
-    """By its files' names and content, without hidden ones."""
+    """Digests a folder by its files' names and content, without hidden ones."""
     names = (path.relative_to(folder) for path in files_in(folder))
     shown = (name for name in names if not any(part.startswith(".") for part in name.parts))
     return digest_value({name.as_posix(): digests(folder / name) for name in shown})

@@ -1,6 +1,7 @@
 """Which stages are cached, and which can run now. Planning imports neither torch nor spaCy, and writes nothing."""
 
 import json
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -10,9 +11,12 @@ from pipeline.planning.inputs import Absent, Inputs, Reads
 from pipeline.planning.reads import PlannedStage, StageReads
 from r3net.artifacts.cache import MANIFEST, Cache, Entry
 from r3net.artifacts.feature_index import shard_recipes
+from r3net.artifacts.pairs import Dataset
 from r3net.artifacts.recipe import Recipe
 from r3net.runtime.job import Job
 from r3net.tasks.train.settings import regions_recipe
+from r3net.text.no_change import needs_no_words
+from r3net.training.settings import FITTED, steps_for
 
 
 def _as_stored(values: dict) -> dict:
@@ -20,10 +24,23 @@ def _as_stored(values: dict) -> dict:
     return dict(json.loads(json.dumps(values)))
 
 
+def fitted_to(options: Options, dataset: Dataset | None) -> Options:
+    """Fills in the settings that follow from the data."""
+    if not dataset or options.run.trained_model or options.run.from_images:
+        return options
+    pairs = dataset.split("train")
+    if options.train.steps == FITTED:
+        options = replace(options, train=replace(options.train, steps=steps_for(sum(bool(p.captions) for p in pairs))))
+    if needs_no_words(pairs) and "consensus_teaching" not in options.run.typed:
+        options = replace(options, reinforce=replace(options.reinforce, consensus_teaching=0.0))
+    return options
+
+
 class Plan:
     def __init__(self, options: Options, goal: str = "report") -> None:
-        self.options, self.cache = options, Cache(options.workdir)
+        self.cache = Cache(options.workdir)
         self.inputs = Inputs(options, self.cache.digests)
+        self.options = self.inputs.options = options = fitted_to(options, self.inputs.dataset)
         self.steps: dict[str, PlannedStage] = {}
         reads = StageReads(self.inputs, self.cache, self.steps)
         for stage in stages_up_to(goal, options):

@@ -14,6 +14,7 @@ from r3net.artifacts.digests import digest_value
 from r3net.artifacts.feature_index import backbone_inputs, read_origins
 from r3net.artifacts.files import files_in
 from r3net.runtime.job import Job
+from r3net.tasks.ingest.settings import REMOTE_SENSING
 from r3net.tasks.report.terms import terms_files
 from r3net.tasks.score.jars import obstacles, scorer_files, unavailable
 from r3net.tasks.train.settings import without_captions
@@ -34,7 +35,7 @@ class StageReads:
 
     def __init__(self, outside: Inputs, cache: Cache, steps: dict[str, PlannedStage]) -> None:
         self.outside, self.options, self.cache, self.steps = outside, outside.options, cache, steps
-        self.last_training = "reinforce" if self.options.reinforce.cider_steps else "train"
+        self.last_training = "reinforce" if self.options.reinforce.is_wanted else "train"
 
     def ingest(self) -> Reads:
         dataset = self.outside.dataset
@@ -67,9 +68,9 @@ class StageReads:
 
     def reinforce(self) -> Reads:
         inputs = self._training_data() | {"model": self._output("train", *bundle.FILES)}
-        return Reads(
-            asdict(self.options.train) | asdict(self.options.reinforce), inputs, {"data": self.options.data_dir}
-        ).plus(self.outside.variant)
+        settings = asdict(self.options.train) | asdict(self.options.reinforce)
+        settings["region_steps"] = self.options.regions.region_steps
+        return Reads(settings, inputs, {"data": self.options.data_dir}).plus(self.outside.variant)
 
     def calibrate(self) -> Reads:
         inputs = self._training_data() | {"model": self._output(self.last_training, *bundle.FILES)}
@@ -102,6 +103,8 @@ class StageReads:
         inputs["unavailable"] = unavailable(asked)
         false_alarms = None if self.options.data.needs_before else self.options.controls.false_alarms
         settings = {"metrics": metrics, "false_alarms": false_alarms, "is_general": self.options.is_general}
+        data = self.options.data
+        settings |= {"by_number": data.protocol == "published", "is_remote_sensing": data.dataset in REMOTE_SENSING}
         return Reads(settings, inputs, {"data": self.options.data_dir})
 
     def report(self) -> Reads:

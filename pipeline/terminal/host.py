@@ -8,7 +8,9 @@ from pipeline.terminal.tables import never_fail_to_print, show_warnings
 
 
 def take_over_process() -> None:
-    """By the environment where it can be, so that nothing is imported early, and worker processes inherit it."""
+    """Sets things by the environment where it can be, so that nothing is imported early, and worker processes inherit
+    it.
+    """
     never_fail_to_print()
     show_warnings()
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")

@@ -12,6 +12,7 @@ from r3net.artifacts.runs import MODEL, REPORT, read_run
 from r3net.artifacts.scores import (
     HEADLINE,
     REGION_COLUMNS,
+    S_STAR,
     WEIGHTLESS,
     groups_of,
     read_captions,
@@ -36,6 +37,7 @@ def _notes(scores: dict[str, Any]) -> list[str]:
     notes = [f"{column} is null. {why}" for column, why in scores["unavailable"].items() if column in HEADLINE]
     if weightless := [name for name in checks["weightless"] if name in ("all", "changed", "unchanged")]:
         notes.append(f"CIDEr of {' and of '.join(weightless)} pairs is 0 whatever the captions say. {WEIGHTLESS}")
+    notes += [f"{S_STAR}: {number(scores[S_STAR])}"] if scores.get(S_STAR) else []
     notes.append(f"Distinct captions: {checks['distinct_captions']:,}")
     notes += [label.format(number(checks[name])) for name, label in CHECKS.items() if checks[name] is not None]
     return notes + ([f"Calibration error: {checks['calibration']['error']:.3f}"] if checks["calibration"] else [])

@@ -62,7 +62,7 @@ class Extractor:
         return features, torch.stack(in_memory_order.aminmax())
 
     def __call__(self, pixels: Sequence[np.ndarray]) -> Tensor:
-        """At most `batch` images → (images, channels, rows, columns), on the device."""
+        """Turns at most `batch` images → (images, channels, rows, columns), on the device."""
         features, extremes = self.start(pixels)
         _check_finite(extremes)
         return features

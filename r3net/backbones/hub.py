@@ -14,7 +14,7 @@ RESAMPLINGS = ("nearest", "lanczos", "bilinear", "bicubic", "box", "hamming")  #
 
 
 def _downloaded(source: Source, name: str) -> Path | None:
-    """By the cache's documented layout. The hub's own lookup takes a fifth of a cached run to import."""
+    """Finds the file by the cache's documented layout. The hub's own lookup takes a fifth of a cached run to import."""
     from huggingface_hub import constants
 
     repository = Path(constants.HF_HUB_CACHE, f"models--{source.repository.replace('/', '--')}")

@@ -17,7 +17,7 @@ SIDECARS = (".shx", ".dbf", ".prj", ".cpg", ".tfw", ".tifw", ".pgw", ".jgw", ".w
 
 
 def checked_controls(given: dict[str, Any]) -> dict[str, Any]:
-    """Those that were given, as JSON holds them."""
+    """Gives the controls that were given, as JSON holds them."""
     given = {name: value for name, value in given.items() if value is not None}
     names = given.get("look_for", ())
     try:

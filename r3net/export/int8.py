@@ -15,7 +15,7 @@ SMOOTHING = 0.5  # the share of an input channel's range that moves into the wei
 
 
 def _peaks(model: onnx.ModelProto, names: list[str], images: np.ndarray) -> list[np.ndarray]:
-    """For each named tensor, the largest size that each of its channels reaches."""
+    """Gives, for each named tensor, the largest size that each of its channels reaches."""
     probe = onnx.ModelProto.FromString(model.SerializeToString())
     probe.graph.output.extend(helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, None) for name in names)
     graph = Graph(probe.SerializeToString())

@@ -33,7 +33,7 @@ class Affine(NamedTuple):
 
 
 class Channels(NamedTuple):
-    """Of a product's inputs."""
+    """The statistics of a product's inputs."""
 
     mean: np.ndarray
     spread: np.ndarray

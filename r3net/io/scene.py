@@ -254,7 +254,7 @@ class Scene:
         return View(_blanked(old.image, valid), _blanked(new.image, valid), valid, missing)
 
     def preview(self, side: int) -> View:
-        """For people to look at, so the zones are not blanked."""
+        """Gives a view for people to look at, so the zones are not blanked."""
         if self.is_plain or max(self.size) <= side:
             return self.whole(is_zoned=False)
         return self.view((0, 0, *self.size), _shrunk((0, 0, *self.size), side), is_zoned=False)

@@ -1,6 +1,7 @@
 """Writes a mask block by block, as a cloud-optimised GeoTIFF."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -8,6 +9,8 @@ from typing import NamedTuple
 import numpy as np
 import rasterio
 import rasterio.shutil
+from rasterio._err import CPLE_BaseError
+from rasterio.errors import RasterioError
 from rasterio.windows import Window
 
 from r3net.io.rasters.datasets import CACHE_BYTES
@@ -28,6 +31,16 @@ def blocks_of(mask: np.ndarray, skipped: np.ndarray | None) -> Iterator[Block]:
         yield Block(0, top, mask[top : top + TILE], None if skipped is None else ~skipped[top : top + TILE])
 
 
+@contextmanager
+def _naming_a_full_disk(path: Path) -> Iterator[None]:
+    """GDAL says only that a file is not as it should be. A write of our own gets the system's reason."""
+    try:
+        yield
+    except (RasterioError, CPLE_BaseError):
+        path.write_bytes(bytes(2**20))
+        raise
+
+
 def write_mask(path: Path, size: tuple[int, int], place: Place | None, blocks: Iterable[Block]) -> None:
     """Writes 0 and 255. The file's own mask hides what was not compared, and what no block covers."""
     layout = {"tiled": True, "blockxsize": TILE, "blockysize": TILE, "sparse_ok": True, "bigtiff": "yes"}
@@ -35,6 +48,7 @@ def write_mask(path: Path, size: tuple[int, int], place: Place | None, blocks: I
     with (
         rasterio.Env(GDAL_CACHEMAX=CACHE_BYTES, GDAL_TIFF_INTERNAL_MASK=True),
         TemporaryDirectory(dir=path.parent) as folder,
+        _naming_a_full_disk(path),
     ):
         draft = Path(folder, "mask.tif")  # the COG driver can only copy
         with rasterio.open(draft, "w", "GTiff", *size, 1, dtype="uint8", compress="zstd", **layout) as file:

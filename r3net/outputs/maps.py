@@ -31,7 +31,10 @@ def check_placed(place: Place | None, name: object) -> Place:
 
 
 def outline_of(region: Region) -> shapely.Geometry:
-    """In pixels. Those that touch only at a corner get a tiny bridge, so that a patch is one valid polygon."""
+    """Gives its polygon in pixels.
+
+    Those that touch only at a corner get a tiny bridge, so that a patch is one valid polygon.
+    """
     pixels, corner = np.ascontiguousarray(region.outline.pixels), region.box[:2]
     found = shapes(pixels.view(np.uint8), pixels, transform=Affine.translation(*corner))
     parts = shapely.make_valid([shapely.geometry.shape(shape) for shape, _ in found])
@@ -43,7 +46,7 @@ def outline_of(region: Region) -> shapely.Geometry:
 
 
 def in_degrees(outline: shapely.Geometry, place: Place) -> shapely.Geometry:
-    """As RFC 7946 asks: cut at the antimeridian, outer rings counterclockwise, and holes clockwise."""
+    """Converts it as RFC 7946 asks: cut at the antimeridian, outer rings counterclockwise, and holes clockwise."""
 
     def unwrapped(pixels: np.ndarray) -> np.ndarray:
         longitudes, latitudes = place.degrees(pixels).T

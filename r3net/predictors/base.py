@@ -40,7 +40,7 @@ class Words(NamedTuple):
 
 
 class TileSize(NamedTuple):
-    """In a scene's pixels."""
+    """How large a tile is, in a scene's pixels."""
 
     side: int | None  # the longer side at which a model works best, if it knows
     largest_whole: float  # a scene with a longer side loses much if it is taken whole

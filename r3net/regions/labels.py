@@ -34,7 +34,7 @@ class Labelled:
 
 
 def labels_of(pairs: Sequence[Pair]) -> tuple[str, ...]:
-    """Those of the pairs' boxes and masks, in order."""
+    """Gives the labels of the pairs' boxes and masks, in order."""
     labels = (label for pair in pairs for label in [*(box[4] for box in pair.boxes or []), *(pair.classes or [])])
     return tuple(sorted({label for label in labels if label}))
 

@@ -16,7 +16,10 @@ def overlaps(found: Sequence[Sequence[Any]], true: Sequence[Sequence[Any]]) -> n
 
 
 def match(found: Sequence[Sequence[Any]], true: Sequence[Sequence[Any]], by_label: bool = True) -> list[int | None]:
-    """For each found box, best first, the free true box that it overlaps most. A true box with no label fits any."""
+    """Gives, for each found box, best first, the free true box that it overlaps most.
+
+    A true box with no label fits any.
+    """
     free = overlaps(found, true)
     if by_label and free.size:
         free *= [[other[4] in (None, box[4]) for other in true] for box in found]

@@ -19,7 +19,7 @@ class Outline(NamedTuple):
 
     @classmethod
     def of(cls, mask: np.ndarray, left: int = 0, top: int = 0) -> "Outline | None":
-        """Of the true pixels of a mask whose corner lies at `left` and `top`."""
+        """Gives the outline of the true pixels of a mask whose corner lies at `left` and `top`."""
         rows, columns = (np.flatnonzero(mask.any(axis)).tolist() for axis in (1, 0))
         if not rows:
             return None
@@ -35,7 +35,7 @@ class Outline(NamedTuple):
         return pixels
 
     def scaled(self, size: Sequence[int], new_size: Sequence[int]) -> "Outline":
-        """In the same picture at another size. It keeps at least a pixel."""
+        """Gives it in the same picture at another size. It keeps at least a pixel."""
         if tuple(size) == tuple(new_size):
             return self
         box = scaled(self.box, size, new_size)
@@ -105,7 +105,7 @@ def shifted(box: Corners, left: int, top: int) -> Corners:
 
 
 def scaled(box: Sequence[float], size: Sequence[float], new_size: Sequence[int]) -> Corners:
-    """In the same picture at another size. It keeps at least a pixel."""
+    """Gives the box in the same picture at another size. It keeps at least a pixel."""
     left, top, right, bottom = (round(box[place] * new_size[place % 2] / size[place % 2]) for place in range(4))
     left, top = min(left, new_size[0] - 1), min(top, new_size[1] - 1)
     return left, top, max(right, left + 1), max(bottom, top + 1)

@@ -29,7 +29,7 @@ def keypoints(pixels: np.ndarray) -> Keypoints:
 
 
 def _to_pixels(shape: tuple[int, ...]) -> np.ndarray:
-    """From shares of the width and height. A pixel's centre is at its index."""
+    """Gives the matrix from shares of the width and height. A pixel's centre is at its index."""
     return np.array([[shape[1], 0, -0.5], [0, shape[0], -0.5], [0, 0, 1]])
 
 
@@ -62,7 +62,7 @@ def _is_spread(places: np.ndarray, shape: tuple[int, ...]) -> bool:
 def _estimate_transforms(
     old: np.ndarray, new: np.ndarray, shapes: list[tuple[int, ...]], slack: float
 ) -> Iterator[np.ndarray]:
-    """From matched places, the simplest motion first: a homography also bends to fit a few moving things."""
+    """Fits motions from matched places, the simplest motion first: a homography also bends to fit a few moving things."""
     if len(old) >= LEAST_MATCHES:
         similarity = cv2.estimateAffinePartial2D(old, new, ransacReprojThreshold=slack)
         for matrix, fits in (similarity, cv2.findHomography(old, new, cv2.RANSAC, slack)):

@@ -64,7 +64,7 @@ def edges(pixels: np.ndarray, valid: np.ndarray | None, scale: float) -> np.ndar
 
 
 def _spectrum(values: np.ndarray, angle: float = 0.0) -> np.ndarray:
-    """Of the picture, turned about its middle, in the middle of the canvas."""
+    """Gives the spectrum of the picture, turned about its middle, in the middle of the canvas."""
     matrix = _shift(*np.divide(size_of(values), 2)) @ _turn(-angle) @ _shift(-CANVAS / 2, -CANVAS / 2)
     placed = warp_affine(values, matrix, (CANVAS, CANVAS)).transpose(2, 0, 1)
     return fft.rfft2(placed / (np.linalg.norm(placed) + np.float32(1e-3)))

@@ -14,7 +14,7 @@ Shift = tuple[int, int]  # rows and columns, by which the before image must move
 
 
 def blurred(values: np.ndarray, valid: np.ndarray, sigma: float) -> np.ndarray:
-    """Over the last two axes, from valid pixels alone."""
+    """Blurs over the last two axes, from valid pixels alone."""
     weight = ndimage.gaussian_filter(valid.astype(np.float32), sigma)
     return ndimage.gaussian_filter(np.where(valid, values, 0), sigma, axes=(-2, -1)) / weight.clip(1e-6)
 
@@ -32,7 +32,7 @@ def subpixel_shift(before: np.ndarray, after: np.ndarray) -> tuple[float, float]
 
 
 def _overlap(shift: Shift) -> tuple[tuple[slice, ...], tuple[slice, ...]]:
-    """Of the before image, and of the after image."""
+    """Gives the shared part of the before image, and of the after image."""
     old, new = (tuple(slice(max(0, sign * step), min(0, sign * step) or None) for step in shift) for sign in (-1, 1))
     return old, new
 

@@ -22,7 +22,7 @@ LSTM_VARIANTS = PAPER_VARIANTS | {
     "r3net_plus": "r3net.model.additions.plus:R3NetPlus",
     "r3net_photo": "r3net.model.additions.photo:R3NetPhoto",
 }
-VARIANTS = LSTM_VARIANTS
+VARIANTS = LSTM_VARIANTS | {"transformer": "r3net.model.additions.transformer:TransformerCaptioner"}
 INTERFACE = "r3net.model.interface"
 INSTALLED = ("site-packages", "dist-packages")
 
@@ -36,7 +36,7 @@ class CodeSource(NamedTuple):
     package: str = ""  # the one package there that is its own, if it is installed
 
     def code_entry(self) -> CodeEntry:
-        """For a variant. It is handed these classes, and calls their methods without naming them."""
+        """Gives the entry for a variant. It is handed these classes, and calls their methods without naming them."""
         points = [f"{self.module}.{self.attribute}", *(f"{INTERFACE}.{name}" for name in ("ImagePairs", "Encoded"))]
         return CodeEntry(points, every_method=True, folders=self.folders, package=self.package)
 

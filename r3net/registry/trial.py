@@ -76,6 +76,7 @@ def _check_training(network: CaptionModel, images: ImagePairs, tokens: Tensor) -
     _logits(network, encoded, tokens[:, :-1])
     lengths, skeleton = torch.full((PAIRS, 1), network.shape.steps), torch.zeros(PAIRS, network.shape.skeleton_words)
     targets = Targets(tokens[:, None], lengths, share[:, None], share, skeleton, share, torch.ones(PAIRS), share)
+    targets = targets._replace(marked=torch.rand(images.cells[:PAIRS].shape[:2]) if network.reads_marks else None)
     terms = network.loss_terms(encoded, targets)
     for name in (name for name, term in terms.items() if not term.isfinite().all()):
         _refuse(network, "logits" if name == "caption" else "encode", f'makes the loss "{name}" NaN or infinite')

@@ -26,7 +26,7 @@ logger = logging.getLogger("r3net")
 @dataclass(frozen=True)
 class VariantSettings:
     variant: str = "r3net_ssp"
-    """The model: baseline, rrm, r3net, r3net_ssp, r3net_plus, r3net_photo, FILE.py:NAME or package.module:NAME."""
+    """baseline, rrm, r3net, r3net_ssp, r3net_plus, r3net_photo, transformer, FILE.py:NAME or package.module:NAME."""
     options: dict = field(default_factory=dict)
     """The variant's own settings, as a JSON object."""
 

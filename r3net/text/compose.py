@@ -64,7 +64,7 @@ def _one(change: Change, size: tuple[int, int]) -> str:
 
 
 def _several(changes: list[Change], size: tuple[int, int]) -> str:
-    """Of one kind and label."""
+    """Words changes of one kind and label."""
     if changes[0].kind == "moved":
         headings = set(map(_heading, changes))
         return f"{counted(len(changes), changes[0].label or 'thing')} moved" + f" {min(headings)}" * (
@@ -79,7 +79,9 @@ def _several(changes: list[Change], size: tuple[int, int]) -> str:
 
 
 def tell(changes: Sequence[Change], size: tuple[int, int]) -> str:
-    """As in "the mug moved to the right of the plate, and two cars are gone at the top": the first three things."""
+    """Words the changes, as in "the mug moved to the right of the plate, and two cars are gone at the top": the first
+    three things.
+    """
     groups: dict[object, list[Change]] = defaultdict(list)
     for place, change in enumerate(changes):
         if change.label and direction_of(change.label):  # a label such as "built" or "tree_loss" is no thing's name
@@ -96,7 +98,9 @@ def tell(changes: Sequence[Change], size: tuple[int, int]) -> str:
 
 
 def compose(detections: Detections, size: tuple[int, int]) -> str:
-    """As in "two changes: a short at the top left, and a spur in the middle", unless it is of things."""
+    """Words the regions, as in "two changes: a short at the top left, and a spur in the middle", unless it is of
+    things.
+    """
     regions = detections.regions
     if detections.has_things or not regions or any(region.change in ("appeared", "gone") for region in regions):
         return tell(detections.changes, size)

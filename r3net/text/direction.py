@@ -20,7 +20,7 @@ def directions_told(text: str) -> set[str]:
 
 
 def direction_of(label: str | None) -> str | None:
-    """Of a label such as "built" or "tree_loss". One that only names a thing has none."""
+    """Gives the direction of a label such as "built" or "tree_loss". One that only names a thing has none."""
     told = directions_told(label or "")
     return told.pop() if len(told) == 1 else None
 

@@ -15,7 +15,7 @@ _SAYS_SO = re.compile(
 
 
 def says_no_change(caption: str) -> bool:
-    """For a few plain English sentences."""
+    """Recognises a few plain English sentences."""
     return bool(_SAYS_SO.fullmatch(" ".join(re.findall(r"\w+", caption.lower()))))
 
 

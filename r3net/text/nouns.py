@@ -41,7 +41,7 @@ def is_plural(label: str, count: int) -> bool:
 
 
 def counted(count: int, label: str) -> str:
-    """As in "a car", "two people" and "smoke", whether the label is singular or plural."""
+    """Words a number of things, as in "a car", "two people" and "smoke", whether the label is singular or plural."""
     if label.lower() in UNCOUNTED | PAIRED:
         return label
     one, many, article = _forms(label)

@@ -89,7 +89,7 @@ class Background:
         return under
 
     def _hidden(self, outline: Outline, under: Underlay) -> np.ndarray:
-        """In today's light, which the margin tells."""
+        """Gives what it hides in today's light, which the margin tells."""
         is_margin = np.ones(self.usual.shape[:2], bool)
         is_margin[window(outline.box)] = ~outline.pixels
         ratios = ((self.usual[window(under.box)] + BLACK) / (under.small + BLACK))[is_margin[window(under.box)]]

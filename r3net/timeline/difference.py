@@ -33,7 +33,7 @@ def grown(mask: np.ndarray, pixels: int) -> np.ndarray:
 
 
 def largest(values: np.ndarray) -> np.ndarray:
-    """Of the three channels. numpy's `max` is ten times as slow along a short last axis."""
+    """Gives the largest of the three channels. numpy's `max` is ten times as slow along a short last axis."""
     return np.maximum(np.maximum(values[..., 0], values[..., 1]), values[..., 2])
 
 

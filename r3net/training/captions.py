@@ -68,7 +68,8 @@ class CaptionBatches:
         if self.padded:
             steps = tokens.shape[2] - 1
             tokens, lengths = F.pad(tokens, (0, min(-steps % WORD_STEP, self.steps - steps)), value=PAD), None
-        targets = Targets(self.source.send(tokens), lengths, *map(self.source.send, others))
+        sent = (None if one is None else self.source.send(one) for one in others)
+        targets = Targets._make([self.source.send(tokens), lengths, *sent])
         chunks = batched(batch.images, self.together)
         images = [self.source.load(chunk, IMAGE_STEP if self.padded else 1) for chunk in chunks]
         return MicroBatch(batch.rows, images, targets)

@@ -49,7 +49,7 @@ def decoder_state(network: CaptionModel, encoded: Encoded) -> DecoderState:
 def observations(
     observer: Observer, source: FeatureSource, dataset: Dataset, folder: Path, pairs: list[Pair]
 ) -> Iterator[Observation]:
-    """Of a dataset's pairs, in order. Only a region network needs the images in `folder`."""
+    """Gives the observations of a dataset's pairs, in order. Only a region network needs the images in `folder`."""
 
     def load(batch: list[Pair]) -> tuple[torch.Tensor, np.ndarray, list[np.ndarray]]:
         cells, *sides = source.load(dataset.image_digests(batch))

@@ -19,6 +19,7 @@ from r3net.training.feature_source import DigestPair
 from r3net.training.settings import TrainSettings
 
 LARGEST_SCENE = 8  # pairs
+TAUGHT_SHARE = 0.85  # of the draws. The others keep people's words likely, for consensus decoding to choose from.
 
 
 class Batch(NamedTuple):
@@ -27,7 +28,7 @@ class Batch(NamedTuple):
     targets: Targets
 
     def part(self, rows: slice) -> "Batch":
-        targets = Targets._make(tensor[rows] for tensor in self.targets if tensor is not None)
+        targets = Targets._make(None if tensor is None else tensor[rows] for tensor in self.targets)
         return Batch(self.images[rows], self.rows[rows], targets)
 
 
@@ -53,7 +54,9 @@ class Sampler:
         self.tokens = {word: token for token, word in enumerate(vocabulary.words) if token > END}
         labelled = zip(dataset.split("train"), labels, strict=True)
         usable = [(pair, words) for pair, words in labelled if any(map(tokenize, pair.captions))]
-        pairs = [pair for pair, _ in usable]
+        self.pairs = pairs = [pair for pair, _ in usable]
+        self.marks: torch.Tensor | None = None  # (pairs, cells), for `Targets.marked`
+        self.taught: dict[int, list[int]] = {}  # a row's consensus caption, as tokens
         self.captions = [pair.captions for pair in pairs]
         self.with_words: dict[int, list[str]] = {}
         self.images = dataset.image_digests(pairs)
@@ -72,10 +75,12 @@ class Sampler:
         self.has_distractors = any(len({pairs[row].unchanged for row in scene}) == 2 for scene in self.scenes)
 
     def sample(self, count: int) -> list[DigestPair]:
-        """From all over the split, since a dataset may be sorted by type."""
+        """Draws pairs from all over the split, since a dataset may be sorted by type."""
         return [self.images[row] for row in np.random.default_rng(0).permutation(len(self.images))[:count]]
 
     def _draw_caption(self, row: int, rng: np.random.Generator) -> list[int]:
+        if row in self.taught and rng.random() < TAUGHT_SHARE:
+            return [START, *self.taught[row], END]
         if row not in self.with_words:
             self.with_words[row] = list(filter(tokenize, self.captions[row]))
         captions = self.with_words[row]
@@ -102,13 +107,14 @@ class Sampler:
         longest = max(map(len, captions))
         tokens = torch.from_numpy(np.array([caption + [PAD] * (longest - len(caption)) for caption in captions]))
         lengths = torch.tensor([len(caption) - 1 for caption in captions]).view(len(rows), -1)
-        index = torch.tensor(rows)
+        index, differs = torch.tensor(rows), torch.tensor([before != after for _, (before, after) in drawn])
         targets = Targets(
             tokens.view(len(rows), -1, longest),
             lengths,
             skeleton=self.labels[index].float(),
             changed=self.changed[index].float(),
             changed_share=torch.full((len(rows),), self.has_both_kinds / len(rows)),
+            marked=None if self.marks is None else self.marks[index].float() * differs[:, None],
             **loss_shares(lengths, self.unchanged[index], self.has_distractors),
         )
         return Batch([images for _, images in drawn], rows, targets)

@@ -23,7 +23,10 @@ SPECK = 0.25  # of the area that nineteen in twenty labelled regions exceed
 
 
 def _best(counts: np.ndarray) -> tuple[float, float]:
-    """From each level's hits, found and true. Neighbouring levels vote too, and a tie goes to the middle."""
+    """Chooses a level from each level's hits, found and true.
+
+    Neighbouring levels vote too, and a tie goes to the middle.
+    """
     scores = [f_score(*row) for row in counts]
     smooth = np.convolve(np.pad(scores, 1, "edge"), [0.25, 0.5, 0.25], "valid")
     place = max(range(len(LEVELS)), key=lambda place: (smooth[place], -abs(LEVELS[place] - 0.5)))

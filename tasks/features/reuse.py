@@ -64,7 +64,7 @@ class EarlierFeatures:
                 yield new.shape == one.features.shape and bool(np.linalg.norm(new - one.features) <= allowed)
 
     def _checked(self, stored: list[Stored]) -> list[Stored]:
-        """Those of one shard that today's code would make too."""
+        """Gives the features of one shard that today's code would make too."""
 
         def compare(one: Stored) -> tuple[str | None, Stored]:
             pixels = self._pixels(one.row.image)

@@ -2,10 +2,13 @@
 
 import json
 import math
+import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
 from r3net.artifacts.errors import R3NetError
+from r3net.artifacts.files import read_json
 
 Kind = TypeVar("Kind")
 
@@ -59,3 +62,27 @@ def checked_captions(value: Any, place: str) -> list[str]:
         if not caption.isascii() and any("\ud800" <= character <= "\udfff" for character in caption):
             raise R3NetError(f"{place}: a caption has half of a Unicode escape pair. Remove it.")
     return captions
+
+
+def files_by_name(folder: Path, first: str = "") -> dict[str, str]:
+    """Images may unpack under any folder's name. Among files of one name, that in the folder `first` wins."""
+    found: dict[str, str] = {}
+    for parent, children, names in os.walk(folder, followlinks=True):
+        children.sort(key=lambda child: (child != first, child))
+        relative = Path(parent).relative_to(folder)
+        for name in names:
+            found.setdefault(name, (relative / name).as_posix())
+    return found
+
+
+def listed_images(file: Path) -> Iterator[tuple[str, dict[str, Any], list[dict[str, Any]]]]:
+    """Reads Karpathy's layout. Gives each image's place for messages, its entry, and its sentences."""
+    entries = expect(expect(read_json(file), dict, str(file)).get("images"), list, f'{file}, "images"')
+    for number, entry in enumerate(entries, 1):
+        place = f"{file}, image {number}"
+        sentences = expect(expect(entry, dict, place).get("sentences"), list, f'{place}, "sentences"')
+        yield place, entry, [expect(sentence, dict, place) for sentence in sentences]
+
+
+def raw_captions(sentences: list[dict[str, Any]], place: str) -> list[str]:
+    return [text.strip() for text in checked_captions([one.get("raw") for one in sentences], f'{place}, "raw"')]

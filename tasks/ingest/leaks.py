@@ -9,7 +9,7 @@ REFERENCE_SHARE, REFERENCE_PAIRS = 0.1, 5
 
 
 def reference_images(pairs: Iterable[tuple[str, str]]) -> set[str]:
-    """Those in too many pairs to fit into a tenth of them, such as an inspection line's template."""
+    """Gives the images in too many pairs to fit into a tenth of them, such as an inspection line's template."""
     distinct = set(map(frozenset, pairs))
     uses = Counter(image for pair in distinct for image in pair)
     return {

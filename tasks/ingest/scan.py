@@ -11,7 +11,17 @@ from r3net.artifacts.errors import R3NetError, listing
 from r3net.artifacts.pairs import SPLITS, Dataset, Pair
 from r3net.io.files.formats import sidecars_in
 from r3net.registry.names import find_source
-from r3net.tasks.ingest.datasets import clevr_change, custom, levir_cc, plugin, spot_the_diff
+from r3net.tasks.ingest.datasets import (
+    clevr_change,
+    clevr_dc,
+    custom,
+    dubai_cc,
+    image_editing_request,
+    levir_cc,
+    levir_mci,
+    plugin,
+    spot_the_diff,
+)
 from r3net.tasks.ingest.labels.files import companions
 from r3net.tasks.ingest.settings import DataSettings
 
@@ -19,6 +29,10 @@ READERS: dict[str, ModuleType] = {
     "spot_the_diff": spot_the_diff,
     "clevr_change": clevr_change,
     "levir_cc": levir_cc,
+    "levir_mci": levir_mci,
+    "dubai_cc": dubai_cc,
+    "clevr_dc": clevr_dc,
+    "image_editing_request": image_editing_request,
     "custom": custom,
     "demo": clevr_change,
     "demo_hard": clevr_change,
@@ -81,6 +95,8 @@ def _read(settings: DataSettings, folder: Path) -> tuple[list[Pair], list[str]]:
             pairs = plugin.read(find_source("dataset", settings.dataset, READERS), folder)
         elif settings.dataset == "custom":
             pairs = custom.read(folder, settings.needs_before, not settings.evaluated)
+        elif settings.protocol != "plain":
+            pairs = READERS[settings.dataset].read(folder, settings.protocol)
         else:
             pairs = READERS[settings.dataset].read(folder)
     except FileNotFoundError as error:

@@ -29,6 +29,10 @@ SOURCES = {
         "https://github.com/Chen-Yang-Liu/LEVIR-CC-Dataset",
         "https://huggingface.co/datasets/lcybuaa/LEVIR-CC/resolve/main/Levir-CC-dataset.zip",
     ),
+    "levir_mci": Archive("https://huggingface.co/datasets/lcybuaa/LEVIR-MCI"),
+    "dubai_cc": Archive("https://disi.unitn.it/~melgani/datasets.html"),
+    "clevr_dc": Archive("https://github.com/hsgkim/clevr-dc"),
+    "image_editing_request": Archive("https://github.com/airsplay/VisualRelationships"),
 }
 
 
@@ -37,6 +41,7 @@ def where_to_get(dataset: str) -> list[str]:
     if not (source := SOURCES.get(dataset)):
         return []
     return [
-        f"The dataset is published at {source.home}, and its images are at {source.archive}",
+        f"The dataset is published at {source.home}"
+        + f", and its images are at {source.archive}" * bool(source.archive),
         *filter(None, [source.advice]),
     ]

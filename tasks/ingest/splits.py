@@ -15,7 +15,7 @@ def _hashed(key: str) -> int:
 
 
 def with_splits(pairs: list[Pair]) -> list[Pair]:
-    """By a hash of the group, else of the before image's path, so added rows hardly move a pair."""
+    """Splits the pairs by a hash of the group, else of the before image's path, so added rows hardly move a pair."""
     listed = {(pair.before, pair.after) for pair in pairs}
     references = reference_images(listed)
     groups = {frozenset((pair.before, pair.after)): pair.group for pair in pairs if pair.group}

@@ -50,7 +50,10 @@ def onto(grid: Sheet, sheet: Sheet, geometry: Any) -> Any:
 
 
 def footprint(grid: Sheet, sheet: Sheet, box: Sequence[float] | None = None) -> shapely.Geometry:
-    """Of a sheet or a box of it, in the grid's pixels. Empty if the grid's system does not reach there."""
+    """Gives the ground of a sheet or a box of it, in the grid's pixels.
+
+    Empty if the grid's system does not reach there.
+    """
     found = onto(grid, sheet, shapely.box(*(box or (0, 0, *sheet.size))))
     return found if np.isfinite(shapely.get_coordinates(found)).all() else shapely.Polygon()
 

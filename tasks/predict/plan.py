@@ -18,7 +18,7 @@ Shard = dict[str, Any]  # "inputs" joins the key; "stamps" has those of its file
 
 
 def stamp(path: Path) -> str:
-    """Of a file and those beside it, or of a folder. It changes when they are written to."""
+    """Gives the stamp of a file and those beside it, or of a folder. It changes when they are written to."""
     from r3net.io.zones.zone import stamp_of  # every Luigi command imports this module, and most need no numpy
 
     try:

@@ -61,7 +61,7 @@ def build(job: Job, build: Build) -> None:
         "reinforced": read_history(job.source("reinforce")) if "reinforce" in job.sources else None,
         "backbone": model and model.backbone,
         "region_rows": scores.region_rows(results),
-        "warnings": warnings(dataset, model, results),
+        "warnings": warnings(dataset, model, results, history),
     }
     scores.write_warnings(build.out, facts["warnings"])
     _write_page(job, build.out, dataset, bool(model and model.vocabulary.has_words), facts)
@@ -99,7 +99,7 @@ def _write_page(job: Job, out: Path, dataset: Dataset, writes: bool, facts: dict
         script_pairs=SCRIPT_PAIRS,
         curves=curves(facts["history"]) if facts["history"] else [],
         sweeps=sensitivity_curves(results),
-        published=published_scores(settings["dataset"], settings.get("variant", ""), facts["sizes"]),
+        published=published_scores(settings, facts["sizes"]),
         **facts,
     )
     (out / REPORT).write_text(page, encoding="utf-8")

@@ -132,7 +132,7 @@ class Gallery:
         return iter(tqdm(made, "report", len(rows), unit="pair", delay=2, disable=None))
 
     def scripts(self, used: int) -> list[str]:
-        """Those that fit into a page which has `used` bytes. It writes the others into the folder."""
+        """Gives the scripts that fit into a page which has `used` bytes. It writes the others into the folder."""
         embedded = []
         for number, details in enumerate(batched(self._details(), SCRIPT_PAIRS)):
             script = f"pictures({number},{_as_json(details)})"

@@ -39,7 +39,9 @@ _SCORES: dict[tuple[str, str], dict[str, tuple[float | None, ...]]] = {
 }
 
 
-def published_scores(dataset: str, variant: str, sizes: dict[str, int]) -> dict[str, dict[str, Any]]:
+def published_scores(settings: dict[str, Any], sizes: dict[str, int]) -> dict[str, dict[str, Any]]:
     """Group → column → score. Empty unless the run used the whole dataset, since only then do they compare."""
-    rows = _SCORES.get((dataset, variant), {}) if sizes == FULL_SIZES.get(dataset) else {}
+    dataset = settings["dataset"]
+    is_alike = sizes == FULL_SIZES.get(dataset) and settings["protocol"] != "multi_change"
+    rows = _SCORES.get((dataset, settings.get("variant", "")), {}) if is_alike else {}
     return {group: dict(zip(HEADLINE, row, strict=True)) for group, row in rows.items()}

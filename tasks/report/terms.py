@@ -12,9 +12,13 @@ PUBLIC = {
     "whose terms apply too. Hold this model, and any model that is fine-tuned from it, to the same terms.",
     "spot_the_diff": NONE_KNOWN.format("Spot-the-Diff (Jhamtani and Berg-Kirkpatrick, 2018)"),
     "clevr_change": NONE_KNOWN.format("CLEVR-Change (Park, Darrell and Rohrbach, 2019)"),
+    "clevr_dc": NONE_KNOWN.format("CLEVR-DC (Kim et al., 2021)"),
+    "dubai_cc": NONE_KNOWN.format("Dubai-CC (Hoxha et al., 2022)"),
+    "image_editing_request": NONE_KNOWN.format("Image Editing Request (Tan et al., 2019)"),
     "demo": RENDERED,
     "demo_hard": RENDERED,
 }
+PUBLIC["levir_mci"] = f"{PUBLIC['levir_cc']} LEVIR-MCI (Liu et al., 2024) has the same images."
 INHERITED = (
     "This model inherits the terms of the images and labels that it was trained on, so check those before you share "
     "or sell it. LEVIR's aerial images, for example, are for academic use only, and so is a model trained on them."
@@ -38,7 +42,7 @@ def terms_files(data: Path) -> list[Path]:
 
 
 def _stated(path: Path) -> str:
-    """Of a README, which may say private things too, only the paragraphs and sections about terms."""
+    """Of a README, which may say private things too, it gives only the paragraphs and sections about terms."""
     is_readme = path.name.lower().startswith("readme")
     if path.suffix.lower() in NOT_TEXT:
         return "" if is_readme else "(Not plain text. Read the file itself.)"

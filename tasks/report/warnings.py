@@ -39,8 +39,17 @@ def _shrinking(dataset: Dataset, bundle: Bundle) -> list[str]:
     ]
 
 
-def warnings(dataset: Dataset, bundle: Bundle | None, scores: dict[str, Any]) -> list[str]:
-    found = _against_baselines(scores, writes=bool(bundle and bundle.vocabulary.has_words))
+def _still_rising(history: dict[str, Any] | None) -> list[str]:
+    ciders = [row["validation/CIDEr"] for row in history["validations"]] if history else []
+    if not (history and ciders[1:] and ciders[-1] > max(ciders[:-1])):
+        return []
+    return [f"Validation was best at the last step, {history['step']:,}, so more --steps may do better."]
+
+
+def warnings(
+    dataset: Dataset, bundle: Bundle | None, scores: dict[str, Any], history: dict[str, Any] | None
+) -> list[str]:
+    found = _against_baselines(scores, writes=bool(bundle and bundle.vocabulary.has_words)) + _still_rising(history)
     if (count := len(dataset.split("test"))) < FEW_PAIRS:
         found.append(f"The test set is too small to tell much: another set of {count} would score quite differently.")
     if (share := scores["diagnostics"]["unfamiliar"] or 0) > OFTEN_UNFAMILIAR:

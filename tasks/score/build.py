@@ -10,7 +10,7 @@ import numpy as np
 from r3net.artifacts.cache import Build
 from r3net.artifacts.pairs import PREPARED, Dataset, read_pairs
 from r3net.artifacts.predictions import Predictions, decode_mask, read_predictions, read_validation
-from r3net.artifacts.scores import write_coco, write_scores
+from r3net.artifacts.scores import S_STAR, write_coco, write_scores
 from r3net.regions.labels import Labelled, load_labelled
 from r3net.regions.region import Region
 from r3net.runtime.job import Job
@@ -22,7 +22,7 @@ from r3net.tasks.score.diagnostics import diagnostics, judge_pairs, percent
 from r3net.tasks.score.differencing import Differencing, difference, tune
 from r3net.tasks.score.grounding import agreement, extent_of, judge_words, shuffled_cider
 from r3net.tasks.score.jars import java_version
-from r3net.tasks.score.metrics import IN_JAVA, as_scores, groups_by_type, score_groups
+from r3net.tasks.score.metrics import IN_JAVA, as_scores, groups_by_type, s_star, score_groups
 from r3net.tasks.score.regions import Marked, RegionScores
 from r3net.tasks.score.statistics import bootstrap_interval, reliability
 from r3net.text.no_change import is_changed
@@ -30,9 +30,11 @@ from r3net.text.no_change import is_changed
 Verdicts = list[dict[str, Any]]  # one for each test pair; scoring adds to them
 
 
-def _caption_scores(dataset: Dataset, said: list[str], verdicts: Verdicts, metrics: list[str]) -> tuple[dict, dict]:
+def _caption_scores(
+    dataset: Dataset, said: list[str], verdicts: Verdicts, settings: dict[str, Any]
+) -> tuple[dict, dict]:
     """Each group's scores, and diagnostics."""
-    pairs = dataset.split("test")
+    pairs, metrics = dataset.split("test"), settings["metrics"]
     if not (rows := [row for row, pair in enumerate(pairs) if pair.captions]):
         return {}, dict.fromkeys(("cider_interval", "blind", "lead_interval", "shuffled_cider")) | {"weightless": []}
     print(f"score: {', '.join(metrics) or 'no metric'} on {len(rows):,} pairs", file=sys.stderr)
@@ -40,6 +42,7 @@ def _caption_scores(dataset: Dataset, said: list[str], verdicts: Verdicts, metri
     captions, references = [said[row] for row in rows], [pairs[row].captions for row in rows]
     groups = groups_by_type([pairs[row].type for row in rows]) | {"blind": list(range(count, 2 * count))}
     corpus = Corpus.of(captions + [blind] * count, references * 2, groups)
+    corpus = corpus.numbered() if settings["by_number"] else corpus
     scores, cider = score_groups(corpus, metrics), corpus.pair_ciders
     for row, value in zip(rows, cider.tolist(), strict=True):
         verdicts[row]["CIDEr"] = value
@@ -153,7 +156,7 @@ def build(job: Job, build: Build) -> None:
     sweep = [RegionScores() for _ in predictions.findings[0].get("sweep", [])]
     regions = _region_scores(job, dataset, predictions, verdicts, sweep)
     changed = [verdict["changed"] for verdict in verdicts]
-    groups, checks = _caption_scores(dataset, predictions.captions, verdicts, metrics)
+    groups, checks = _caption_scores(dataset, predictions.captions, verdicts, job.recipe.settings)
     checks |= diagnostics(pairs, predictions, verdicts) | _doubt(predictions, changed)
     verdict_scores = {
         "detection": detection(predictions.findings, changed, job.recipe.settings.get("false_alarms")),
@@ -162,6 +165,7 @@ def build(job: Job, build: Build) -> None:
 
     ids = [pair.id for pair in pairs]
     scores = as_scores(groups, job.recipe.inputs["unavailable"] if groups else {})
+    scores[S_STAR] = s_star(scores["all"]) if job.recipe.settings["is_remote_sensing"] else None
     scores |= {"regions": regions, **verdict_scores, "diagnostics": checks}
     scores["validation"] = _validation_scores(dataset, job.source("decode"))
     write_scores(build.out, scores, dict(zip(ids, verdicts, strict=True)))

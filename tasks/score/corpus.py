@@ -24,13 +24,22 @@ class Corpus:
         pairs = zip(captions, references, strict=True)
         return cls([(normalise(caption), tuple(map(normalise, group))) for caption, group in pairs], groups)
 
+    def numbered(self) -> "Corpus":
+        """Puts a number for each word, as LEVIR-CC's authors do. METEOR then finds no stems or synonyms."""
+        numbers: dict[str, int] = {}
+
+        def coded(text: str) -> str:
+            return " ".join(str(numbers.setdefault(word, len(numbers) + 1)) for word in text.split())
+
+        return Corpus([(coded(caption), tuple(map(coded, group))) for caption, group in self.items], self.groups)
+
     @cached_property
     def distinct(self) -> list[Item]:
         """What is computed pair by pair is computed once for all groups, and once for equal pairs."""
         return list(dict.fromkeys(self.items))
 
     def by_row(self, values: Sequence[Value]) -> list[Value]:
-        """From one value per distinct item."""
+        """Gives one value per row, from one value per distinct item."""
         known = dict(zip(self.distinct, values, strict=True))
         return [known[item] for item in self.items]
 

@@ -35,14 +35,14 @@ class Differencing(NamedTuple):
 
 
 def difference(dataset: Dataset, folder: Path, pair: Pair) -> np.ndarray:
-    """From 0 to 1: the mean over the colours, a little blurred."""
+    """Gives each pixel's difference, from 0 to 1: the mean over the colours, a little blurred."""
     before, after = load_pair(dataset, folder, pair)
     apart = np.asarray(ImageChops.difference(before.resize(after.size), after)).mean(2, np.float32) / 255
     return ndimage.gaussian_filter(apart, BLUR)
 
 
 def _sample(apart: np.ndarray, truth: Labelled) -> tuple[np.ndarray, Labelled]:
-    """Of a large scene, a window round one of its regions."""
+    """Gives, of a large scene, a window round one of its regions."""
     if apart.size <= TUNED_SIDE**2:
         return apart, truth
     middle = truth.boxes[len(truth.boxes) // 2][:2] if truth.boxes else (0, 0)
@@ -57,7 +57,7 @@ def _sample(apart: np.ndarray, truth: Labelled) -> tuple[np.ndarray, Labelled]:
 
 
 def tune(dataset: Dataset, folder: Path, pairs: list[Pair]) -> Differencing:
-    """For F1 over pixels where there are masks, else over boxes of any label."""
+    """Tunes the rival for F1 over pixels where there are masks, else over boxes of any label."""
     has_masks = any(pair.mask for pair in pairs)
     counts = {
         Differencing(*one): np.zeros(3) for one in product(LEVELS, LEAST_AREAS, MARGINS[: 1 if has_masks else None])

@@ -65,7 +65,10 @@ def _verdicts(caption: str, extent: Extent) -> dict[str, bool]:
 
 
 def judge_words(caption: str, truth: Labelled) -> dict[str, bool]:
-    """For one pair's grade. A side is right if some marked region is on it, so a caption may name several."""
+    """Judges a caption for one pair's grade.
+
+    A side is right if some marked region is on it, so a caption may name several.
+    """
     words, verdicts = _words(caption), {}
     far = np.array([np.add(box[:2], box[2:4]) - truth.mask.shape[::-1] for box in truth.boxes]).reshape(-1, 2)
     # After these, a side is of another thing or a heading, and not of the picture.

@@ -69,7 +69,13 @@ def groups_by_type(types: Sequence[str | None]) -> dict[str, list[int]]:
 
 
 def as_scores(groups: dict[str, dict[str, Any]], unavailable: dict[str, str]) -> dict[str, Any]:
-    """In the shape of scores.json."""
+    """Arranges them in the shape of scores.json."""
     by_type = {name.removeprefix(TYPE): groups[name] for name in sorted(groups) if name.startswith(TYPE)}
     main = {name: groups.get(name) for name in ("all", "changed", "unchanged")}
     return main | {"by_type": by_type, "unavailable": unavailable}
+
+
+def s_star(group: dict[str, Any] | None) -> float | None:
+    """S*m, by which remote sensing papers rank their models, is the mean of four metrics."""
+    values: list[Any] = [(group or {}).get(name) for name in ("BLEU-4", "METEOR", "ROUGE-L", "CIDEr")]
+    return None if None in values else sum(values) / len(values)

@@ -37,7 +37,7 @@ def _as_coco(pairs: list[list[tuple[Box, float]]], labels: list[str | None]) -> 
 
 
 def average_precisions(found: list[list[Region]], true: list[list[Box]]) -> dict[str | None, list[float]]:
-    """By pycocotools. Label → AP × 100 at `LEAST_IOU`, and at 0.5."""
+    """Scores by pycocotools. Label → AP × 100 at `LEAST_IOU`, and at 0.5."""
     labels = sorted({box[4] for boxes in true for box in boxes}, key=str)
     if not labels:
         return {}

@@ -58,7 +58,7 @@ def _shape(job: Job, store: FeatureStore, vocabulary: Vocab) -> DataShape:
 def train_captions(job: Job, build: Build, replica: Replica) -> dict[str, object]:
     settings, variant = job.settings(TrainSettings), variant_of(job)
     variant.network_class()  # before the seed is set, since a module may draw random numbers as it is imported
-    vocabulary, sampler, _, source = data = load_training_data(job, settings, replica.device)
+    _, vocabulary, sampler, _, source = data = load_training_data(job, settings, replica.device)
     torch.manual_seed(settings.seed)
     shape = _shape(job, source.store, vocabulary)
     network = variant.build(options_in(job.recipe.settings), shape).to(replica.device)
@@ -68,6 +68,7 @@ def train_captions(job: Job, build: Build, replica: Replica) -> dict[str, object
         count = CALIBRATION_CELLS // max(shape.rows * shape.columns, 196)
         with torch.no_grad():
             network.fit_statistics(lambda: source.load(sampler.sample(count)))
+    data.add_marks(job, network)
     graphs = job.runtime.cuda_graphs and network.capturable
     if job.runtime.cuda_graphs and not graphs and replica.device.type == "cuda":
         print(f"train: {variant.name} is not capturable, so it trains without a CUDA graph", file=sys.stderr)

@@ -35,7 +35,7 @@ from r3net.training.data import set_determinism
 from r3net.training.distributed import Replica
 from r3net.training.feature_source import room
 from r3net.training.loop import TrainingLoop, Wording
-from r3net.training.settings import CosineSettings, TrainSettings
+from r3net.training.settings import TrainSettings
 from r3net.training.trainer import Trainer
 
 SMALL_SHARE, SMALL_SIDE = 0.05, 12  # all but this share of the regions keep a shorter side of so many pixels
@@ -106,13 +106,14 @@ def _start(store: CropStore, first: Bundle | None) -> RegionNet:
     return network
 
 
-def _schedule(job: Job, shape: RegionShape, pairs: int) -> CosineSettings:
+def _schedule(job: Job, shape: RegionShape, pairs: int) -> TrainSettings:
     own, common = job.settings(RegionSettings), job.settings(TrainSettings)
     steps = own.region_steps or min(MOST_STEPS, round((BOX_STEPS if shape.has_boxes else MASK_STEPS) * pairs**0.5))
-    return CosineSettings(
+    return TrainSettings(
         common.precision,
         steps=steps,
         learning_rate=own.region_learning_rate,
+        schedule="cosine",
         weight_decay=WEIGHT_DECAY,
         seed=common.seed,
         deterministic=common.deterministic,

@@ -26,7 +26,7 @@ def driver_for(start: bytes) -> str | None:
 
 
 def driver_of(path: Path) -> str | None:
-    """As `driver_for`, but a JPEG or PNG is a raster too if a file beside it may place it."""
+    """Answers as `driver_for`, but a JPEG or PNG is a raster too if a file beside it may place it."""
     try:
         if not path.is_file():  # a pipe can be read only once
             return None

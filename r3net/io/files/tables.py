@@ -26,7 +26,7 @@ MAX_LINE = 1_000_000
 
 
 def as_cell(text: str) -> str:
-    """For a table that r3net writes: a spreadsheet would take text such as "=1+1" for a formula."""
+    """Escapes a text for a table that r3net writes: a spreadsheet would take text such as "=1+1" for a formula."""
     return f"'{text}" if text.startswith(tuple("=+-@")) else text
 
 

@@ -89,7 +89,9 @@ def _is_readable(path: Path) -> bool:
 
 
 class Stills:
-    """By the time that they were taken if each readable still states it, and otherwise in the order of their names."""
+    """A folder's stills, ordered by the time that they were taken if each readable still states it, and otherwise in
+    the order of their names.
+    """
 
     def __init__(self, paths: list[Path], every: float | None) -> None:
         from natsort import natsorted, ns

@@ -88,13 +88,13 @@ def _sample(image: BorderedImage) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _is_textured(values: np.ndarray, where: np.ndarray, share: float = TEXTURED) -> bool:
-    """As photographs are, and drawings, screens and classified maps are not."""
+    """Whether it is textured, as photographs are, and drawings, screens and classified maps are not."""
     inside = where[:, 1:] & where[:, :-1]
     return bool((values[..., 1:] != values[..., :-1]).any(0)[inside].sum() > share * inside.sum())
 
 
 def _fills(image: BorderedImage) -> list[float]:
-    """Those in its corners. Most images have none, and then no more of them is read."""
+    """Gives the values in its corners. Most images have none, and then no more of them is read."""
     corners = [
         image.shown((x, y, x + 1, y + 1), (1, 1)) for x in (0, image.size[0] - 1) for y in (0, image.size[1] - 1)
     ]
@@ -178,7 +178,7 @@ def _hides_ground(border: Border, other: BorderedImage, has_border: bool) -> boo
 
 
 def find_borders(images: Sequence[BorderedImage], is_map: bool) -> list[Border | None]:
-    """Of the two images of a pair."""
+    """Gives the borders of the two images of a pair."""
     borders, kept = [_border(image, is_map) for image in images], []
     for border, other, others in zip(borders, images[::-1], borders[::-1], strict=True):
         if border and not is_map:

@@ -80,7 +80,7 @@ def load_image(source: ImageSource, digest: str | None = None) -> Image.Image:
 
 
 def load_picture(source: ImageSource) -> Image.Image:
-    """As `load_image`, but deep grey stays floats, for a pair to stretch together."""
+    """Loads as `load_image`, but deep grey stays floats, for a pair to stretch together."""
     return load_as(source, None, lambda image: upright(image).convert("F") if is_deep(image) else _as_rgb(image))
 
 

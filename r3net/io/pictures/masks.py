@@ -20,7 +20,7 @@ class MaskValues(NamedTuple):
 
 
 def packed(colours: np.ndarray) -> np.ndarray:
-    """Of (…, 3) bytes."""
+    """Makes one number of each colour of (…, 3) bytes."""
     red, green, blue = np.moveaxis(colours, -1, 0)
     if (is_grey := (red == green) & (red == blue)).all():
         return red

@@ -30,7 +30,7 @@ class Place(NamedTuple):
         return bool(self.crs and (self.crs.is_geographic or self.crs.is_projected) and _to_degrees(self.crs.to_wkt()))
 
     def shifted(self, left: int, top: int) -> "Place":
-        """Of a window that starts at that pixel."""
+        """Gives the place of a window that starts at that pixel."""
         return Place(self.crs, self.transform @ Affine.translation(left, top))
 
     def degrees(self, pixels: np.ndarray) -> np.ndarray:

@@ -119,7 +119,7 @@ class Raster:
         return colour_bands(self.file.descriptions) or tagged
 
     def choose_bands(self, bands: Bands) -> None:
-        """Those that are shown."""
+        """Chooses the bands that are shown."""
         file = self.file
         if bands and bands != ALL_BANDS:
             if max(bands) > file.count:

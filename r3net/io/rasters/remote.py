@@ -151,7 +151,7 @@ class Remote:
 
     @property
     def digest(self) -> str:
-        """For a key. A file whose server names no version may have changed at any time."""
+        """Identifies the file for a key. A file whose server names no version may have changed at any time."""
         return self.stamp if self.head.version else uuid.uuid4().hex
 
     def _attempt(self, start: int, end: int) -> Reply:

@@ -32,7 +32,7 @@ class Sheet(NamedTuple):
 
     @property
     def path(self) -> str:
-        """For messages."""
+        """Names the sheet for messages."""
         return without_secrets(self.source)
 
     @property

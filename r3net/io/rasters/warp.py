@@ -36,7 +36,7 @@ class Grid(Protocol):
 
 
 class Piece(NamedTuple):
-    """Of a source. Across the antimeridian, a box may lie on two."""
+    """A part of a source. Across the antimeridian, a box may lie on two."""
 
     window: Box
     shifts: list[float]  # in x, which bring its coordinates to where GDAL looks for them

@@ -78,7 +78,10 @@ def _is_recoloured(old: Thing, new: Thing) -> bool:
 
 
 class Explainer:
-    """For one pair. What SigLIP has seen is kept, since another sensitivity finds mostly the same things."""
+    """Tells the changes for one pair.
+
+    What SigLIP has seen is kept, since another sensitivity finds mostly the same things.
+    """
 
     def __init__(self, pair: AlignedPair, odds: Odds, namer: Namer, size: tuple[int, int], is_land: bool) -> None:
         """On land, a house that is gone and one like it that is new are not one that moved."""

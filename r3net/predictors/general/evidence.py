@@ -24,7 +24,7 @@ class Evidence(NamedTuple):
 
 @lru_cache(4)
 def _windows(rows: int, columns: int) -> list[np.ndarray]:
-    """For each reach, (cells, cells): 0 for a cell within it, and else a cost that rules it out."""
+    """Gives, for each reach, (cells, cells): 0 for a cell within it, and else a cost that rules it out."""
     y, x = np.indices((rows, columns), np.float32).reshape(2, -1)
     apart = (y[:, None] - y) ** 2 + (x[:, None] - x) ** 2
     return [np.float32(9) * (apart > reach**2) for reach in (NEAR, WIDE)]

@@ -36,7 +36,7 @@ class EncodedImage:
 
 
 def encode(images: Sequence[EncodedImage]) -> None:
-    """Those of one shape go through the network together, which keeps a GPU busy."""
+    """Images of one shape go through the network together, which keeps a GPU busy."""
     new = [image for image in dict.fromkeys(images) if image._patches is None]
     for grid in {image.grid for image in new}:
         alike = [image for image in new if image.grid == grid]

@@ -50,7 +50,7 @@ class Namer:
 
     @cached_property
     def _members(self) -> dict[str, list[int]]:
-        """For each name, the words that are it or a kind of it."""
+        """Gives, for each name, the words that are it or a kind of it."""
         members: dict[str, list[int]] = {}
         for place, word in enumerate([*self.broader, *self.new]):
             for name in self._lineage(word):

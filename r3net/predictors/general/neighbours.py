@@ -28,7 +28,7 @@ def neighbour(thing: Thing, odds: Odds) -> Thing | None:
 
 
 def relation(thing: Thing, other: Thing, name: str) -> str | None:
-    """As the picture shows them: it does not know which is the nearer to the camera."""
+    """Places two things as the picture shows them: it does not know which is the nearer to the camera."""
     own, its = np.reshape(thing.box, (2, 2)), np.reshape(other.box, (2, 2))
     if (np.maximum(own[0] - its[1], its[0] - own[1]) / thing.mask.shape[::-1]).max() > FARTHEST:
         return None

@@ -116,6 +116,6 @@ class TorchTowers:
         return cached_vectors(names, templates, lambda: self.text().read)
 
     def text(self) -> Transformer:
-        """In float32 everywhere, since its vectors are kept."""
+        """Gives the text network, in float32 everywhere, since its vectors are kept."""
         tensors = read_tensors(siglip_file(TEXT), f"{TEXT.prefix}.", "pt")
         return Transformer(TEXT_LAYOUT, tensors, self.device, torch.float32)

@@ -62,7 +62,7 @@ class AlignedPair:
 
     @property
     def differs(self) -> np.ndarray:
-        """On the fine grid: where pixels differ by more than compression makes them."""
+        """Marks, on the fine grid: where pixels differ by more than compression makes them."""
         return (cv2.blur(self.tint, (3, 3)) > LEAST_TINT) | (resize(self.contrast > LEAST_CONTRAST, self.fine) > 0)
 
     @property
@@ -84,7 +84,7 @@ class AlignedPair:
         return bool(np.median(alike.max(0)) < GOOD_MATCH and np.median(alike.diagonal() - alike.mean(0)) < LEAST_GAIN)
 
     def in_before(self, values: np.ndarray) -> np.ndarray:
-        """From the after image's grid to one of the same shape over the before image."""
+        """Warps values from the after image's grid to one of the same shape over the before image."""
         back = np.linalg.inv(self.motion)
         return warp(values.astype(np.float32), back, values.shape) * overlap(back, values.shape)
 

@@ -11,7 +11,10 @@ MOST_PROPOSALS = 2000
 
 
 def propose(odds: np.ndarray, differs: np.ndarray, size: tuple[int, int]) -> list[Region]:
-    """In an image of this size, highest score first. Features see far, so a patch must also hold pixels that differ."""
+    """Gives the regions in an image of this size, highest score first.
+
+    Features see far, so a patch must also hold pixels that differ.
+    """
     smooth, taken, found = cv2.GaussianBlur(odds, (0, 0), 0.7), np.zeros(odds.shape, bool), []
     for level in LEVELS:
         numbers, boxes = components(odds > level)

@@ -63,7 +63,7 @@ class Thing:
         return Appearance(self.embedding, self.colours, self.area >= LEAST_NAMED / 2)
 
     def overlap(self, other: "Thing") -> float:
-        """As a share of the smaller."""
+        """Gives the shared area, as a share of the smaller."""
         return int((self.mask & other.mask).sum()) / min(self.area, other.area)
 
     def is_near(self, other: "Thing", gap: int) -> bool:
@@ -113,7 +113,7 @@ def _parted(thing: Thing, others: list[Thing]) -> list[Thing]:
 
 
 def find_things(pair: AlignedPair, odds: Odds, regions: Sequence[Region], size: tuple[int, int]) -> list[list[Thing]]:
-    """Those of the before image, and those of the after image, each the weightiest first."""
+    """Gives the things of the before image, and those of the after image, each the weightiest first."""
     fine, things = (pair.fine[1], pair.fine[0]), list[Thing]()
     for region in regions:
         things += _parts(pair, odds, painted([region.at(region.outline.scaled(size, fine))], fine), region.score)

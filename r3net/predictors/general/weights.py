@@ -109,7 +109,10 @@ def tokenizer_file() -> Path:
 
 
 def read_tensors(file: Path, prefix: str, framework: str) -> dict[str, Any]:
-    """Those whose names have the prefix, without it. torch's are mapped, and are read from the disk when used."""
+    """Reads the tensors whose names have the prefix, without it.
+
+    torch's are mapped, and are read from the disk when used.
+    """
     try:
         with safe_open(file, framework) as opened:
             names = opened.keys()

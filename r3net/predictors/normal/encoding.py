@@ -67,7 +67,10 @@ def _filled(pixels: np.ndarray, known: np.ndarray, anchor: np.ndarray) -> np.nda
 
 
 def _faded(valid: np.ndarray) -> np.ndarray:
-    """From 0 at a zone's edge to 1 further in. A sharp seam between the image and its filling would be a defect."""
+    """Gives a weight from 0 at a zone's edge to 1 further in.
+
+    A sharp seam between the image and its filling would be a defect.
+    """
     away = cv2.distanceTransform(valid.view(np.uint8), cv2.DIST_L2, 3)
     return (away / min(FADE, away.max() + 1e-6)).clip(0, 1)
 

@@ -20,7 +20,9 @@ ROOM = 0.03  # of the longer side, round the part
 
 
 class Framing(NamedTuple):
-    """For rows and then columns: four places in the anchor, and where each lies in the network's input, in pixels."""
+    """Holds, for rows and then columns: four places in the anchor, and where each lies in the network's input, in
+    pixels.
+    """
 
     source: np.ndarray  # (2, 4)
     target: np.ndarray
@@ -59,7 +61,7 @@ def _detail(pixels: np.ndarray) -> np.ndarray:
 
 
 def frame(aligned: Sequence[np.ndarray]) -> Framing:
-    """For good images that lie as the anchor does."""
+    """Gives the framing for good images that lie as the anchor does."""
     shape = np.array(aligned[0].shape[:2])
     detail = np.median([_detail(one) for one in aligned], 0)
     is_busy = detail >= min(PLAIN * np.percentile(detail, 98), FAINT)

@@ -31,7 +31,7 @@ def _match(distances: np.ndarray, nearest: int) -> Match:
 
 
 def _covering(distances: np.ndarray, count: int) -> list[int]:
-    """From (images, places): greedily, the images whose best distances at all places have the least sum."""
+    """Chooses, from (images, places): greedily, the images whose best distances at all places have the least sum."""
     chosen, best = list[int](), np.full(distances.shape[1], np.inf, np.float32)
     for _ in range(count):
         sums = np.minimum(distances, best).sum(1) + 1e-3 * distances.sum(1)  # the latter settles ties

@@ -153,6 +153,6 @@ class NormalPredictor(Predictor):
 
 
 def load_normal(encoders: Encoders, controls: Controls, folder: Path | None, bands: Bands = None) -> NormalPredictor:
-    """From `controls.normal`, or else from an export's `folder`."""
+    """Loads the model from `controls.normal`, or else from an export's `folder`."""
     bank = Bank.load(folder) if folder and not controls.normal else References(encoders, controls, bands).bank()
     return NormalPredictor(encoders, bank, controls, bands)

@@ -31,7 +31,7 @@ def _steepness(variates: np.ndarray, valid: np.ndarray) -> np.ndarray:
 
 
 def _agreement(spectra: np.ndarray, valid: np.ndarray) -> np.ndarray:
-    """Of each valid pixel: the correlation of the two dates' fine detail around it, from 0 to 1."""
+    """Gives each valid pixel's correlation of the two dates' fine detail around it, from 0 to 1."""
     old, new = detail(spectra, valid)
     both, first, second = ndimage.gaussian_filter(np.stack([old * new, old**2, new**2]), 3, axes=(-2, -1))
     rounding = (1e-5 * np.abs(spectra[..., valid]).max(initial=0).item()) ** 2 + 1e-30

@@ -22,7 +22,7 @@ FAINTEST = 0.1  # of the heatmap, below which nothing is proposed
 
 
 def _heat(strength: np.ndarray) -> np.ndarray:
-    """From 0 to 1, and 0.5 at a strength of 1."""
+    """Gives a value from 0 to 1, and 0.5 at a strength of 1."""
     return 1 - 1 / (1 + strength.clip(0, 100) ** STEEPNESS)
 
 

@@ -11,7 +11,7 @@ SEARCH_SIDES = (128, 1024)
 
 
 def averaged(spectra: np.ndarray, step: int) -> np.ndarray:
-    """Over blocks of step × step pixels, each NaN if any of its pixels is."""
+    """Averages over blocks of step × step pixels, each NaN if any of its pixels is."""
     if step == 1:
         return spectra
     height, width = spectra.shape[2:]

@@ -39,7 +39,7 @@ def find_model(model: str | Path) -> Path:
 
 
 def blueprint_of(backbone: dict) -> Blueprint:
-    """From a bundle's `backbone`, which has the blueprint of any but a named one."""
+    """Makes it from a bundle's `backbone`, which has the blueprint of any but a named one."""
     return source_of(backbone["backbone"]).blueprint or restore(Blueprint, backbone["blueprint"])
 
 

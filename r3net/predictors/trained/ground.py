@@ -14,7 +14,6 @@ from r3net.regions.region import Outline, resized
 
 SAME_SIZE = 1.25  # two ground sizes within this ratio are not worth resampling
 MUCH_COARSER = 1.5
-USUAL_SIDE = 448  # of training images, for a model that does not state its own
 
 
 def ground_sizes(scene: Scene) -> list[float]:
@@ -35,8 +34,8 @@ def working_size(bundle: Bundle, sizes: Sequence[float]) -> float | None:
 
 def trained_tile(bundle: Bundle, sizes: Sequence[float]) -> TileSize:
     """A tile covers as much ground as a training image."""
-    if not bundle.side:
-        return TileSize(None, MUCH_LARGER * USUAL_SIDE)
+    if not bundle.side:  # training images are seldom over twice what the backbone takes
+        return TileSize(None, MUCH_LARGER * 2 * bundle.backbone["image_size"])
     if not (size := working_size(bundle, sizes)):
         return TileSize.around(bundle.side)
     side = max(1, round(bundle.side * size / sizes[0]))
@@ -48,7 +47,9 @@ def metres(size: float) -> str:
 
 
 def padded(view: View, side: int) -> View:
-    """In the corner of a blank square, so that a small view is not enlarged more than its pixels call for."""
+    """Puts the view in the corner of a blank square, so that a small view is not enlarged more than its pixels call
+    for.
+    """
     width, height = view.after.size
 
     def placed(image: Image.Image) -> Image.Image:
@@ -64,7 +65,7 @@ def padded(view: View, side: int) -> View:
 
 
 def unpadded(seen: Prediction, size: tuple[int, int]) -> Prediction:
-    """From the prediction for the square, that for the view in its corner."""
+    """Makes, from the prediction for the square, that for the view in its corner."""
     if seen.size == size:
         return seen
     (width, height), proposals = size, []

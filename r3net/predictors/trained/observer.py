@@ -94,7 +94,7 @@ class Observer:
         return Observation(maps, directions, identical, summaries, embeddings, attention, peak, skeleton, tuple(state))
 
     def untaught(self, shares: dict[str, float]) -> float:
-        """Of a pair's `direction_shares`, the one that the training captions do not tell of."""
+        """Gives, of a pair's `direction_shares`, the one that the training captions do not tell of."""
         return shares.get(OTHER_WAY[self.bundle.caption_direction], 0) if self.bundle.caption_direction else 0
 
     def writer(self, seen: Observation) -> DecoderState:

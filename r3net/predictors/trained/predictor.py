@@ -67,7 +67,7 @@ class TrainedPredictor(Predictor):
         return is_same
 
     def features(self, pairs: Sequence[Prepared]) -> tuple[np.ndarray, np.ndarray]:
-        """Of the distinct images, and each pair's two rows."""
+        """Gives the features of the distinct images, and each pair's two rows."""
         images = [image for pair in pairs for image in pair.pixels]
         names, known = list(map(identity, images)), dict(self.recent)
         if new := {name: image for name, image in zip(names, images, strict=True) if name not in known}:
@@ -89,7 +89,7 @@ class TrainedPredictor(Predictor):
         return self.describe.of_identical(size)
 
     def ood_score(self, views: Iterable[View]) -> float | None:
-        """Of the median image."""
+        """Gives the score of the median image."""
         if not (familiarity := self.describe.familiarity):
             return None
         features, sides = self.features(list(map(self.prepare, views)))
@@ -97,7 +97,7 @@ class TrainedPredictor(Predictor):
         return float(median_low(distances) / familiarity.limit)
 
     def for_scene(self, scene: Scene) -> "TrainedPredictor":
-        """On a map, one that knows how many of its pixels make a training image."""
+        """Gives, on a map, one that knows how many of its pixels make a training image."""
         if self.shape:
             check_bands(self.shape, 0 if scene.is_plain else scene.band_count)
         if not (learned := working_size(self.bundle, sizes := ground_sizes(scene))):

@@ -44,7 +44,7 @@ def _boxes(shape: RegionShape, peaks: np.ndarray, present: np.ndarray, box: np.n
 
 
 def region_maps(shape: RegionShape, mask: np.ndarray, *others: np.ndarray) -> RegionMaps:
-    """From the outputs of `graphs.RegionHead`."""
+    """Makes the maps from the outputs of `graphs.RegionHead`."""
     boxes, labels = _boxes(shape, *others[:4]) if shape.has_boxes else None, others[0] if shape.labels_pixels else None
     return RegionMaps(mask if shape.has_masks else None, boxes, labels, others[-1] if shape.knows_direction else None)
 

@@ -34,7 +34,7 @@ def _flat_span(origin: Array, rays: Array) -> tuple[Array, Array]:
 
 
 def intersect(solid: Solid, eye: Array, rays: Array) -> tuple[NDArray[np.bool_], Array, Array]:
-    """For rays (3, n): which hit, and the hits' points and normals (3, hits)."""
+    """Tells, for rays (3, n): which hit, and the hits' points and normals (3, hits)."""
     frame = turn(solid.angle)
     origin, local = (frame @ (eye - solid.center) / solid.radius)[:, None], frame @ rays
     with np.errstate(invalid="ignore", divide="ignore"):

@@ -46,7 +46,7 @@ def _by_stem(folder: Path, within: str) -> dict[str, str]:
 
 
 def _listed_splits(folder: Path, beside: str) -> dict[str, str]:
-    """From list/train.txt and its like, with an image's name on each line."""
+    """Reads the splits from list/train.txt and its like, with an image's name on each line."""
     splits: dict[str, str] = {}
     for path in files_under(folder, lists, (".txt",), 0) if (lists := _subfolders(folder, beside).get("list")) else []:
         for name in (

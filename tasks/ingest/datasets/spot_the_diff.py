@@ -1,31 +1,25 @@
 """Spot-the-Diff (Jhamtani and Berg-Kirkpatrick, EMNLP 2018)."""
 
-import os
 from pathlib import Path
 
 from r3net.artifacts.files import read_json
 from r3net.artifacts.pairs import SPLITS, Pair
-from r3net.tasks.ingest.annotations import checked_captions, expect, locate
+from r3net.tasks.ingest.annotations import checked_captions, expect, files_by_name, locate
+from r3net.tasks.ingest.settings import JOINED_WORDS
 
 IMAGES = "resized_images"
 LAYOUT = f"""annotations/train.json, val.json, test.json
 {IMAGES}/400.png, 400_2.png, …"""
 
 
-def _images_by_name(folder: Path) -> dict[str, str]:
-    """The image archive may unpack under any name."""
-    found: dict[str, str] = {}
-    for parent, children, names in os.walk(folder, followlinks=True):
-        children.sort(key=lambda child: (child != IMAGES, child))
-        relative = Path(parent).relative_to(folder)
-        for name in names:
-            found.setdefault(name, (relative / name).as_posix())
-    return found
+def _joined(sentences: list[str]) -> list[str]:
+    """Makes one caption of all that anyone wrote of a pair, as CARD does (Tu and others, ACL 2024)."""
+    return [" ".join(" ".join(sentences).split()[:JOINED_WORDS])]
 
 
-def read(folder: Path) -> list[Pair]:
+def read(folder: Path, protocol: str = "plain") -> list[Pair]:
     files = {split: locate(folder, f"annotations/{split}.json") for split in SPLITS}
-    images, pairs = _images_by_name(folder), []
+    images, pairs = files_by_name(folder, IMAGES), []
     for split, file in files.items():
         captions: dict[str, list[str]] = {}  # entries with one id are one pair
         for number, entry in enumerate(expect(read_json(file), list, str(file)), 1):
@@ -35,5 +29,7 @@ def read(folder: Path) -> list[Pair]:
             captions.setdefault(image_id, []).extend(checked_captions(entry.get("sentences"), f'{place}, "sentences"'))
         for image_id, sentences in captions.items():
             before, after = (images.get(name, f"{IMAGES}/{name}") for name in (f"{image_id}.png", f"{image_id}_2.png"))
-            pairs.append(Pair(image_id, split, before, after, sentences))
+            pairs.append(
+                Pair(image_id, split, before, after, _joined(sentences) if protocol == "multi_change" else sentences)
+            )
     return pairs

@@ -71,7 +71,7 @@ class Spellings:
 
 
 class Naming:
-    """From a class as a tool wrote it to a label, `NONE`, `IGNORE`, or None for a change with no label."""
+    """Leads from a class as a tool wrote it to a label, `NONE`, `IGNORE`, or None for a change with no label."""
 
     def __init__(self, classes: dict[Key, str]) -> None:
         self.classes, self.spelled = classes, Spellings()

@@ -26,7 +26,7 @@ LEAST_GAP = 32  # between the values that a noisy mask can keep apart
 
 
 def by_value(classes: dict[Key, str]) -> dict[float, str]:
-    """Those of `--mask-classes` that a mask can have, as `masks` numbers them."""
+    """Gives the classes of `--mask-classes` that a mask can have, as `masks` numbers them."""
     colours = {masks.COLOUR + int(key[1:], 16): name for key, name in classes.items() if str(key).startswith("#")}  # type: ignore[index]
     return {key: name for key, name in classes.items() if isinstance(key, float)} | colours
 

@@ -90,7 +90,10 @@ class PolygonFile:
         return self.trees[wkt]
 
     def _own_pixels(self) -> Affine:
-        """For a picture with no georeference. QGIS counts its rows downwards from 0, as negative numbers."""
+        """Places polygons for a picture with no georeference.
+
+        QGIS counts its rows downwards from 0, as negative numbers.
+        """
         geometries = self._tree(None).geometries
         if any(layer.crs not in (None, DEGREES) for layer in self.layers) or 0 < shapely.area(geometries).sum() < 1:
             raise R3NetError(
