@@ -35,8 +35,8 @@ def test_a_pairs_captions_share_its_memory_and_not_each_others_words():
 
 @pytest.fixture
 def training(photo):
-    job = Plan(resolve({name: str(value) for name, value in photo.flags.items()} | {"workdir": str(photo.workdir)}))
-    job = job.steps["reinforce"].job
+    flags = {"data_dir": photo.data, "workdir": photo.workdir} | photo.flags
+    job = Plan(resolve({name: str(value) for name, value in flags.items()})).steps["reinforce"].job
     return job, load_training_data(job, TrainSettings(batch_size=40, self_pairs=0.3), torch.device("cpu"))
 
 

@@ -62,7 +62,7 @@ def _is_spread(places: np.ndarray, shape: tuple[int, ...]) -> bool:
 def _estimate_transforms(
     old: np.ndarray, new: np.ndarray, shapes: list[tuple[int, ...]], slack: float
 ) -> Iterator[np.ndarray]:
-    """Fits motions from matched places, the simplest motion first: a homography also bends to fit a few moving things."""
+    """Fits motions to matched places, the simplest first: a homography also bends to fit a few moving things."""
     if len(old) >= LEAST_MATCHES:
         similarity = cv2.estimateAffinePartial2D(old, new, ransacReprojThreshold=slack)
         for matrix, fits in (similarity, cv2.findHomography(old, new, cv2.RANSAC, slack)):
