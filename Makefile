@@ -31,6 +31,8 @@ lint: setup
 setup: .venv/installed
 
 .venv/installed: setup.cfg constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(0 if (3, 11, 4) <= sys.version_info < (3, 14) else \
+		f"r3net needs Python 3.11.4 to 3.13, as Luigi does, and this is {sys.version.split()[0]}. Try: make PYTHON=python3.13")'
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --constraint constraints.txt --editable ".[dev]"
 	touch $@

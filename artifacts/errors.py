@@ -92,6 +92,11 @@ def describe(error: BaseException, has_workdir: bool = True, place: str = "") ->
     """Without `has_workdir`, the command has no cache to clear, and no --workdir. `place` names a plug-in at fault."""
     if isinstance(error, R3NetError):
         return str(error)
+    if re.search("CUDA( error:)? out of memory", str(error)):
+        return (
+            "The GPU has not enough memory. Lower --feature-cache-gb, --batch-size, --image-size or --tile, "
+            "or add --cuda-graphs false."
+        )
     if isinstance(error, MemoryError) or re.search("can't allocate memory|out of memory", str(error)):  # torch's
         return "There is not enough memory. Lower --batch-size, --image-size, --tile or the model's sizes."
     if place := plugin_line(error) or place:

@@ -152,7 +152,7 @@ def warn_of_edits(folder: Path, record: Record) -> None:
     for name in sorted(record.files.keys() - _unchanged(folder, record)):
         if os.path.lexists(folder / name):
             logger.warning(
-                f"{folder / name} was edited, and is kept. If it comes out otherwise, the folder is not updated."
+                f"{folder / name} was edited, and is kept. If r3net needs to change it, the command will stop."
             )
 
 

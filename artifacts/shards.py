@@ -9,9 +9,9 @@ from PIL import Image
 from r3net.artifacts.files import read_versioned, write_json
 
 FORMAT, SUMMARY_FORMAT = 2, 1
-FILE, COMPARED = "shard.json", "compared.png"
+FILE, COMPARED, PREVIEW = "shard.json", "compared.png", "preview.jpg"
 CAPTIONS, SUMMARY = "captions.jsonl", "summary.json"  # of the whole run, as the next are
-GEOPACKAGE, GEOJSON, MASK = "changes.gpkg", "changes.geojson", "mask.tif"
+GEOPACKAGE, GEOJSON, MASK, OVERVIEW = "changes.gpkg", "changes.geojson", "mask.tif", "overview.png"
 
 
 class Ground(NamedTuple):
@@ -41,6 +41,15 @@ def read_compared(folder: Path) -> np.ndarray | None:
         return None
     with Image.open(folder / COMPARED, formats=["PNG"]) as image:
         return np.asarray(image)
+
+
+def read_preview(folder: Path) -> Image.Image:
+    """Gives the core's after image, which is clear where it was not compared."""
+    with Image.open(folder / PREVIEW, formats=["JPEG"]) as image:
+        preview = image.convert("RGBA")
+    if (compared := read_compared(folder)) is not None:
+        preview.putalpha(Image.fromarray(compared).convert("L").resize(preview.size))
+    return preview
 
 
 def write_lines(folder: Path, lines: list[dict[str, Any]]) -> None:

@@ -29,8 +29,8 @@ class Ingested:
         return load_labelled(self.dataset, self.folder, self.pair(name))
 
 
-def ingest(folder, **flags):
-    settings, out = DataSettings("custom", **flags), Path(tempfile.mkdtemp(dir=folder.parent))
+def ingest(folder, dataset="custom", within=None, **flags):
+    settings, out = DataSettings(dataset, **flags), Path(tempfile.mkdtemp(dir=within or folder.parent))
     recipe = Recipe("ingest", asdict(settings), scan(settings, folder, Cache(out).digests).digests, {})
     build(Job(recipe, str(out), {"data": str(folder)}, Runtime()), SimpleNamespace(out=out))
     return Ingested(folder, out)

@@ -10,9 +10,9 @@ from r3net.artifacts.vocabulary import SPECIAL_WORDS, Vocab
 from r3net.model.decoding.consensus import ConsensusSearch
 from r3net.model.decoding.phrases import Phrases
 from r3net.model.settings import END
-from r3net.predictors.trained.parts import load_part
-from r3net.tasks.calibrate.fit import _fit_phrases
+from r3net.predictors.trained.parts import load_part, part_of
 from r3net.text.cider import Cider
+from r3net.training.phrases import fit_phrases
 from tests.support import ROOT, Project, read
 from tests.test_model import tiny, writer_of
 
@@ -26,7 +26,7 @@ def test_the_search_finds_the_caption_with_the_highest_cider_even_if_nobody_wrot
         monkeypatch.setattr(f"r3net.model.decoding.consensus.{name}", value)
     pairs, summaries = [Pair("", "", "", "", group) for group in REFERENCES] * 100, np.tile(np.eye(3, 25), (100, 1))
     bundle = Bundle({"channels": 1}, {}, 4, Vocab(WORDS, []), b"")
-    bundle.parts["phrases"] = _fit_phrases(bundle, [(pairs, summaries)] * 2)
+    bundle.parts["phrases"] = part_of(fit_phrases(bundle, [(pairs, summaries)] * 2))
     network, images = tiny(words=len(WORDS))
     change, phrases = network.encode_images(images), load_part(bundle, "phrases", Phrases)
 

@@ -80,7 +80,7 @@ def test_descriptions_name_the_colours(names, bands):
 
 
 def test_bands_are_shown_and_paired_by_their_descriptions(tmp_path):
-    names, files = np.array(["red", "green", "blue", "nir", "QA_PIXEL"]), []
+    names, files = np.array(["red", "green", "blue", "nir", "QA_RADSAT"]), []
     for order in ([2, 1, 0, 3, 4], [3, 0, 1, 2]):
         files.append(write_raster(tmp_path / f"{len(order)}.tif", GROUND[order]))
         with rasterio.open(files[-1], "r+") as file:

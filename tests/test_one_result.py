@@ -108,3 +108,23 @@ def test_what_is_fitted_is_fitted_to_every_sheet(tmp_path):
     with rasterio.open(tmp_path / "after/0_0.tif", "r+") as file:
         file.write(file.read() + 1)
     assert survey.run(before=tmp_path / "before", after=tmp_path / "after") == 4
+
+
+def test_a_short_move_across_a_seam_keeps_its_two_ends_apart():
+    pair = picture(red=(100, 50, 160, 90)), picture(red=(161, 50, 221, 90))
+    whole, tiled = (Captioner(ThingFinder(), SceneSettings(tile=side)).caption(*pair) for side in (300, 170))
+    assert [change.kind for change in whole.changes] == ["moved"]
+    assert tiled.changes == whole.changes
+
+
+@pytest.mark.slow
+def test_a_survey_passes_over_empty_sheets(survey, monkeypatch):
+    monkeypatch.setattr("r3net.tasks.predict.build.MOST_SURVEYED", 1)
+    for name in ("before", "after"):
+        values = getattr(survey, name).astype(np.uint16) * 256
+        values[:, :, :200] = 0
+        for left in (0, 200):
+            write_sheet(survey.folder / name / f"{left}.tif", values, (left, 0, left + 200, 300), nodata=0)
+    survey.run(before=survey.folder / "before", after=survey.folder / "after", min_area=50)
+    for name in ("compared_m2", "changed_m2"):
+        assert sum(line["totals"][name] for line in survey.lines) == pytest.approx(survey.summary[name], rel=1e-3) != 0

@@ -179,6 +179,7 @@ MISTAKES = [  # an edit, the line that is named, and the message
     ("cells[..., 0].sigmoid()", "cells", "def encode", "attention as"),
     ("encoded.memory)[0])", "encoded.memory)[0]).mT", "def logits", "(pairs, steps, words)"),
     ("self.words(tokens) + encoded", "self.words(tokens.flip(1)) + encoded", "def logits", "causal mask"),
+    ("self.words(tokens) + encoded", "self.words(tokens).cumsum(0) + encoded", "def logits", "another's logits"),
     ("def logits", "def logit", "class Mine", "logits is missing"),
 ]
 

@@ -1,5 +1,7 @@
 """`Predict` on cloud-optimised GeoTIFFs at URLs."""
 
+import os
+
 import boto3
 import flask
 import pytest
@@ -109,3 +111,25 @@ def test_s3_gives_the_files_result_though_connections_drop(cogs, s3, monkeypatch
     assert "no such file" in cogs.error(after="s3://survey/absent.tif")
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "wrong")
     assert "denied" in cogs.error(**urls)
+
+
+def test_a_store_is_told_who_pays_and_an_expired_token_is_named(cogs, web, monkeypatch):
+    payers = []
+
+    def refuse(name):
+        payers.append(flask.request.headers.get("x-amz-request-payer"))
+        return flask.Response("<Error><Code>ExpiredToken</Code></Error>", 400)
+
+    web.intercept = refuse
+    variables = {"ACCESS_KEY_ID": "a", "SECRET_ACCESS_KEY": "b", "REQUEST_PAYER": "requester"}
+    variables |= {"ENDPOINT_URL": web.url(""), "CA_BUNDLE": os.environ["SSL_CERT_FILE"]}
+    for name, value in variables.items():
+        monkeypatch.setenv(f"AWS_{name}", value)
+    assert "token has expired" in cogs.error(after="s3://survey/after.tif")
+    assert set(payers) == {"requester"}
+
+
+def test_the_advice_for_a_signed_redirect_keeps_the_signature_out_but_asks_for_it(cogs, web):
+    web.intercept = lambda name: flask.redirect(web.url("elsewhere.tif") + "?Signature=hunter2")
+    said = cogs.error(after=web.url("moved.tif"))
+    assert ("with its signature" in said, "hunter2" in said) == (True, False)

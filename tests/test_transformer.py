@@ -2,11 +2,12 @@
 
 import pytest
 import torch
+from luigi.task_register import Register
 
-from pipeline.flags.options import resolve
+from pipeline.flags.options import FLAGS, resolve
 from pipeline.planning.plan import Plan
 from r3net.artifacts.bundle import read_bundle
-from r3net.artifacts.pairs import read_pairs
+from r3net.artifacts.pairs import Pair, read_pairs
 from r3net.model.interface import ImagePairs
 from r3net.model.settings import DataShape
 from r3net.predictors.trained.networks import torch_graphs
@@ -15,9 +16,11 @@ from r3net.registry.variants import Variant
 from r3net.tasks.reinforce.teacher import consensus_captions
 from r3net.tasks.report.warnings import warnings
 from r3net.training.data import load_training_data
+from r3net.training.phrases import no_change_captions
 from r3net.training.settings import TrainSettings
-from tests.support import read, scattered, squares
+from tests.support import Project, read, scattered, squares
 
+LUIGIS = ("core", "scheduler", "worker", "retcode", "email", "execution_summary", "sendgrid", "smtp", "batch_email")
 SHAPE = DataShape(12, 5, 7, words=20, skeleton_words=4, steps=9)
 
 
@@ -78,3 +81,21 @@ def test_a_best_last_step_is_said(photo, ciders, is_said):
     history = {"step": 90, "validations": [{"validation/CIDEr": cider} for cider in ciders]}
     said = warnings(read_pairs(photo.entry("ingest")), None, read(photo.out() / "scores.json"), history)
     assert any("best at the last step, 90" in text for text in said) == is_said
+
+
+def test_tiles_lose_their_captions_and_so_their_teaching(tmp_path):
+    project = Project(tmp_path, variant="transformer", tile=32, steps=2, region_steps=2, preset="small")
+    scattered(project.data, "captions", "masks")
+    assert "reinforce" not in project.run()
+
+
+def test_a_caption_of_a_change_is_not_learned_as_a_denial_for_its_empty_mask():
+    said = ["nothing has changed", "a road is built", "a road is built"]
+    pairs = [Pair(str(row), "train", "a", "b", [text], boxes=[]) for row, text in enumerate(said)]
+    assert no_change_captions(pairs) == ("nothing has changed",)
+
+
+def test_luigi_takes_no_flag_for_the_start_of_its_own():
+    """It parses its own before it has imported ours."""
+    own = [name if bare else f"{task}_{name}" for task, bare, name, _ in Register.get_all_params() if task in LUIGIS]
+    assert not [flag for flag in FLAGS if any(name.startswith(flag) for name in own)]

@@ -12,7 +12,7 @@ from r3net.artifacts.errors import R3NetError
 from r3net.artifacts.saving import check_outputs, save
 from r3net.captioner import logged
 from r3net.io.files.paths import with_home
-from r3net.io.opening import open_image
+from r3net.io.opening import is_product, open_image
 
 ENDINGS = {
     "figure": (".png", ".jpg", ".jpeg", ".webp", ".pdf"),
@@ -62,7 +62,7 @@ def run(arguments: Namespace) -> None:
         raise R3NetError("Name two images or two folders, BEFORE and AFTER, or else a list with --pairs.")
     if bool(paths) == bool(arguments.pairs):
         raise R3NetError("Name the images to inspect, or folders of them, or else a list with --pairs.")
-    if len(paths) == 1 + has_before and not any(map(os.path.isdir, paths)):
+    if len(paths) == 1 + has_before and not any(os.path.isdir(path) and not is_product(path) for path in paths):
         _caption_pair(arguments, paths)
     elif arguments.figure or arguments.mask or arguments.geojson:
         raise R3NetError("--mask, --figure and --geojson are for one pair. For many, use --masks and --figures.")

@@ -11,6 +11,7 @@ from r3net.artifacts.errors import R3NetError, listing, tamed
 from r3net.artifacts.saving import folded
 from r3net.io.files.folders import images_in
 from r3net.io.files.paths import with_home
+from r3net.io.files.products import products_in
 from r3net.io.files.tables import read_rows_or_errors
 
 SIDES = ("before", "after")
@@ -66,6 +67,11 @@ def _partners(sides: list[list[Path]]) -> dict[Path, Path]:
 def from_folders(before: Path, after: Path) -> PairList:
     for folder in (folder for folder in (before, after) if not os.path.isdir(folder)):
         raise R3NetError(f"{folder} is not a folder, though the other is. Name two images, or two folders.")
+    for folder in (folder for folder in (before, after) if products_in(folder)):
+        from r3net.io.rasters.stack import stacks_in  # ordinary pictures do without GDAL
+
+        if stacks_in(folder):
+            raise R3NetError(f"{folder} holds satellite products. Name one at each date, or use the goal Predict.")
     sides = [
         [path for path in images_in(one) if not (inner and path.is_relative_to(inner))]
         for one, inner in ((before, _within(after, before)), (after, _within(before, after)))

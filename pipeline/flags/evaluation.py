@@ -30,7 +30,7 @@ LOOK_FOR = flags_of(GeneralSettings)["look_for"]
 FOR_TRAINED = {"weights", "variant", *(field.name for field in fields(DecodeSettings))}
 SPLIT = Flag("split", EvaluatedSplit, "Which pairs to score: test, val, train or all. Default: test.")
 FLAGS = {"dataset", "data_dir", "data_url", "scenes", "limit", "name", "workdir", "weights", "metrics"}
-FLAGS |= {"mask_classes", "class_field", "variant", "protocol"}
+FLAGS |= {"mask_classes", "class_field", "variant", "protocol", "empty_images"}
 FLAGS |= {field.name for kind in (DecodeSettings, SceneSettings, Runtime) for field in fields(kind)}
 
 

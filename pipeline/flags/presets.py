@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from r3net.registry.names import LSTM_VARIANTS
 from r3net.tasks.ingest.settings import DEMOS, JOINED_WORDS, PUBLIC
 from r3net.training.settings import FITTED
 
@@ -60,7 +61,7 @@ TRANSFORMER = {
     "captions_per_pair": 5,
     "self_pairs": 0.05,
     "learning_rate": 2e-3,
-    "schedule": "cosine",
+    "rate_schedule": "cosine",
     "weight_decay": 0.1,
     "averaging": 0.0,
     "consensus_teaching": 0.3,
@@ -88,7 +89,7 @@ def dataset_values(dataset: str, protocol: str) -> dict[str, Any]:
 def preset_values(preset: str, dataset: str, variant: str | None) -> dict[str, Any]:
     if preset == "photo":
         own = {} if variant == "r3net_photo" else {"attention_weight": SMALL["attention_weight"]}
-        recipe = TRANSFORMER if variant in (None, "transformer") else PHOTO | own
+        recipe = PHOTO | own if variant in LSTM_VARIANTS else TRANSFORMER
         return SMALL | PHOTO_FEATURES | recipe | {"steps": FITTED, "consensus": True, "beam_size": 24}
     if preset == "small":
         recipe = {None: SMALL_PLUS, "r3net_plus": SMALL_PLUS, "r3net_photo": PHOTO}.get(variant, {})

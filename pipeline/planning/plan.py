@@ -6,10 +6,12 @@ from functools import cached_property
 from pathlib import Path
 
 from pipeline.dag import CODE, STAGES, stages_up_to
+from pipeline.flags.fields import dashed
 from pipeline.flags.options import Options
 from pipeline.planning.inputs import Absent, Inputs, Reads
 from pipeline.planning.reads import PlannedStage, StageReads
 from r3net.artifacts.cache import MANIFEST, Cache, Entry
+from r3net.artifacts.errors import R3NetError
 from r3net.artifacts.feature_index import shard_recipes
 from r3net.artifacts.pairs import Dataset
 from r3net.artifacts.recipe import Recipe
@@ -31,22 +33,28 @@ def fitted_to(options: Options, dataset: Dataset | None) -> Options:
     pairs = dataset.split("train")
     if options.train.steps == FITTED:
         options = replace(options, train=replace(options.train, steps=steps_for(sum(bool(p.captions) for p in pairs))))
-    if needs_no_words(pairs) and "consensus_teaching" not in options.run.typed:
+    if needs_no_words(pairs):
+        for name in ("cider_steps", "consensus_teaching"):
+            if name in options.run.typed and getattr(options.reinforce, name):
+                raise R3NetError(
+                    f"{dashed(name)} needs captions to learn from, and no training pair has one. Leave it out."
+                )
         options = replace(options, reinforce=replace(options.reinforce, consensus_teaching=0.0))
     return options
 
 
 class Plan:
     def __init__(self, options: Options, goal: str = "report") -> None:
-        self.cache = Cache(options.workdir)
+        self.options, self.cache = options, Cache(options.workdir)
         self.inputs = Inputs(options, self.cache.digests)
-        self.options = self.inputs.options = options = fitted_to(options, self.inputs.dataset)
         self.steps: dict[str, PlannedStage] = {}
+        self.steps["ingest"] = self._step("ingest", StageReads(self.inputs, self.cache, self.steps).ingest())
+        if entry := self.steps["ingest"].entry:
+            self.inputs.take_prepared(entry.path)  # tiles have other pairs, and no captions
+        self.options = self.inputs.options = fitted_to(options, self.inputs.dataset)
         reads = StageReads(self.inputs, self.cache, self.steps)
-        for stage in stages_up_to(goal, options):
+        for stage in stages_up_to(goal, self.options)[1:]:
             self.steps[stage] = self._step(stage, getattr(reads, stage)())
-            if stage == "ingest" and (entry := self.steps[stage].entry):
-                self.inputs.take_prepared(entry.path)
 
     def _needs(self, stage: str) -> list[str]:
         return [name for name in STAGES[stage].needs if name in self.steps]

@@ -13,15 +13,17 @@ from pipeline.commands.pair_lists import SIDES, from_folders, images_in
 from pipeline.dag import CODE
 from pipeline.flags.predict import PredictOptions
 from pipeline.planning.inputs import Reads, control_reads, digest_model, variant_reads
-from r3net.artifacts.digests import FileDigests
+from r3net.artifacts.digests import FileDigests, digest_value
 from r3net.artifacts.errors import R3NetError, listing, skippable
 from r3net.artifacts.recipe import Recipe
 from r3net.artifacts.urls import is_url
 from r3net.io.files.formats import digest_with_sidecars, driver_of
 from r3net.io.files.paths import with_home
+from r3net.io.files.products import products_in
 from r3net.io.files.tables import read_rows_or_errors
 from r3net.io.rasters.remote import Remote
 from r3net.io.rasters.sheets import Sheet, read_sheet
+from r3net.io.rasters.stack import stacks_in
 from r3net.predictors.postprocess import PostProcessor
 from r3net.runtime.job import Job
 from r3net.tasks.predict.grid import common_grid, footprint
@@ -64,7 +66,13 @@ class Date:
             if not (sheet := read_sheet(self.remote)).is_placed:
                 raise R3NetError(f"{sheet.path} has no georeference. Download it, and name the file.")
             self.sheets.append(sheet)
-        for file in [] if self.remote else self.files(other):
+        files = [] if self.remote else self.files(other)
+        products = (
+            [one.folder for one in stacks_in(self.path) if set(one.bands.values()) <= set(files)] if files else []
+        )
+        self.sheets += map(read_sheet, products)
+        homes = {home for product in products for home in (product, *product.parents) if home.suffix.upper() == ".SAFE"}
+        for file in (file for file in files if {*products, *homes}.isdisjoint(file.parents)):
             try:
                 if (driver_of(file) or file.suffix.lower() in TIFF_ENDINGS) and (sheet := read_sheet(file)).is_placed:
                     self.sheets.append(sheet)
@@ -138,7 +146,10 @@ class Planner:
             if remote := remotes.get(source):
                 return remote.digest, remote.stamp
             then = stamp(Path(source))
-            return digest_with_sidecars(Path(source), self.digests), then
+            if not Path(source).is_dir():
+                return digest_with_sidecars(Path(source), self.digests), then
+            files = products_in(Path(source))[0].files
+            return digest_value([(file.name, digest_with_sidecars(file, self.digests)) for file in files]), then
 
         layout = SheetLayout(self.options.model, self.options.settings, side)
         if layout.bundle and not layout.tile_size(before[0], after[0]).side:

@@ -1,13 +1,12 @@
 """Finds a plain shift: a fixed camera's shake, or the whole pixels by which two maps are out of register."""
 
 from collections.abc import Sequence
-from itertools import product
 
 import cv2
 import numpy as np
-from scipy import ndimage
+from scipy import fft, ndimage
 
-FARTHEST = 4  # pixels
+FARTHEST = 16  # pixels
 LEAST_CORRELATION, LEAST_GAIN = 0.15, 1.2  # at the best shift, and against none
 
 Shift = tuple[int, int]  # rows and columns, by which the before image must move
@@ -38,15 +37,19 @@ def _overlap(shift: Shift) -> tuple[tuple[slice, ...], tuple[slice, ...]]:
 
 
 def find_shift(patches: Sequence[np.ndarray]) -> Shift:
-    shifts = [(rows, columns) for rows, columns in product(range(-FARTHEST, FARTHEST + 1), repeat=2)]
-    sums, energy = np.zeros(len(shifts)), 1e-9
+    steps = np.arange(-FARTHEST, FARTHEST + 1)
+    sums, energy = np.zeros((len(steps),) * 2), 1e-9
     for patch in patches:
         fine = detail(patch, np.isfinite(patch).all((0, 1)))
         old, new = (fine / (fine.std((2, 3), keepdims=True) + 1e-30)).mean(1)
-        sums += [np.vdot(old[one], new[other]) for one, other in map(_overlap, shifts)]
+        shape = [length + FARTHEST for length in old.shape]  # so that nothing wraps round
+        products = fft.irfft2(fft.rfft2(new, shape) * fft.rfft2(old, shape).conj(), shape)[np.ix_(steps, steps)]
+        # A far shift leaves less of a patch to compare. Making up for only half of that favours the nearer of equals.
+        sums += products / np.sqrt(np.outer(*((1 - np.abs(steps) / length).clip(0.25) for length in old.shape)))
         energy += np.linalg.norm(old) * np.linalg.norm(new)
-    is_clear = sums.max() > max(LEAST_CORRELATION * energy, LEAST_GAIN * sums[shifts.index((0, 0))])
-    return shifts[int(sums.argmax())] if is_clear else (0, 0)
+    rows, columns = steps[list(np.unravel_index(sums.argmax(), sums.shape))].tolist()
+    is_clear = sums.max() > max(LEAST_CORRELATION * energy, LEAST_GAIN * sums[FARTHEST, FARTHEST])
+    return (rows, columns) if is_clear else (0, 0)
 
 
 def registered(spectra: np.ndarray, shift: Shift) -> np.ndarray:

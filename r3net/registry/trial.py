@@ -97,6 +97,9 @@ def _check_decoding(network: CaptionModel, images: ImagePairs, tokens: Tensor) -
             "gives a step other logits once later tokens follow, so it would learn to copy them. "
             "Give it a causal mask and batch_first=True, and draw random numbers only while self.training",
         )
+    others = torch.cat([tokens[:1].flip(1), tokens[1:]])
+    if not torch.allclose(_logits(network, encoded, others).log_softmax(-1)[1:], whole[1:], atol=TOLERANCE):
+        _refuse(network, "logits", "lets one pair's words change another's logits. Give its layers batch_first=True")
     state, step = list(network.decoding_state(encoded)), network.prepared_step()
     for place, words in enumerate(tokens.unbind(1)):
         if not all(isinstance(part, Tensor) and part.shape[:1] == (PAIRS,) for part in state):

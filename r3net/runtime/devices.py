@@ -1,5 +1,6 @@
 """Turns `--device` and `--precision` into what this machine has."""
 
+import glob
 import logging
 import os
 import re
@@ -13,6 +14,7 @@ from filelock import FileLock, Timeout
 
 from r3net.artifacts.errors import MachineError
 
+NVIDIA_DEVICES = "/dev/nvidia[0-9]*"
 logger = logging.getLogger("r3net")
 
 
@@ -25,6 +27,11 @@ def _has_kernels(index: int) -> bool:
     return not built or any(  # ROCm names its own otherwise
         (int(major), int(minor)) <= has and (kind == "compute" or int(major) == has[0]) for kind, major, minor in built
     )
+
+
+def _has_nvidia_gpu() -> bool:
+    """Whether the driver has made a device for one, and the user has not hidden it."""
+    return os.environ.get("CUDA_VISIBLE_DEVICES") not in ("", "-1") and bool(glob.glob(NVIDIA_DEVICES))
 
 
 def usable_gpus() -> list[int]:
@@ -56,6 +63,11 @@ def choose_device(name: str, lane: int = 0) -> torch.device:
         return torch.device("mps")
     if name == "auto" and torch.cuda.is_available() and not usable_gpus():
         logger.warning("This build of torch can't run on this GPU, so the CPU is used. See pytorch.org.")
+    elif name == "auto" and not torch.cuda.is_available() and _has_nvidia_gpu():
+        logger.warning(
+            "This machine has an NVIDIA GPU that torch can't use, so the CPU is used, which may take hours. "
+            "Update the driver, or install a build of torch for it (pytorch.org). --device cpu leaves this unsaid."
+        )
     if name == "cpu" or (name == "auto" and not usable_gpus()):
         return torch.device("cpu")
     return torch.device("cuda", _gpu_index(name, lane))

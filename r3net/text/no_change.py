@@ -1,6 +1,7 @@
 """Tells which pairs show no change, where a dataset's `type` does not."""
 
 import re
+from collections.abc import Sequence
 
 from r3net.artifacts.pairs import Dataset, Pair
 
@@ -29,6 +30,12 @@ def is_changed(pair: Pair) -> bool | None:
     if pair.unchanged or (pair.type and (pair.captions or not pair.has_regions)):
         return not pair.unchanged
     return pair.is_marked if pair.has_regions else _captions_say_changed(pair)
+
+
+def denying_pairs(pairs: Sequence[Pair]) -> list[int]:
+    """Finds the pairs whose captions say that nothing changed. An empty mask counts only if nothing else tells."""
+    unchanged = [row for row, pair in enumerate(pairs) if is_changed(pair) is False]
+    return [row for row in unchanged if pairs[row].unchanged or _captions_say_changed(pairs[row]) is False] or unchanged
 
 
 def labelled_pairs(dataset: Dataset, split: str) -> list[Pair]:

@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 
 from r3net.regions.detections import Detection, Detections
+from r3net.regions.moves import WITH_ONE_NAME
 from r3net.regions.region import Corners, Outline, Region, components, grown, hull, intersection, shifted, union, window
 from r3net.tiling.tiles import Tile
 
@@ -61,7 +62,12 @@ def _belong_together(one: TilePiece, other: TilePiece) -> bool:
     near = intersection(grown(one.region.box, 1), grown(other.region.box, 1))
     if one.tile == other.tile or not near:  # within a tile, the model has told them apart
         return False
+    if not one.is_patch and {one.region.change, other.region.change} == {"gone", "appeared"}:
+        return False  # they are in different images
     first, second, is_like = one.over(near), other.over(near), one.region.label == other.region.label
+    looks = one.region.appearance, other.region.appearance
+    if not is_like and looks[0] and looks[1] and looks[0].likeness(looks[1]) < WITH_ONE_NAME:
+        return False
     if np.count_nonzero(first & second) > SAME_THING * (min if is_like else max)(one.region.area, other.region.area):
         return True
     contact = np.count_nonzero(cv2.dilate(first.view(np.uint8), np.ones((3, 3))).view(bool) & second)

@@ -11,7 +11,7 @@ from r3net.artifacts.pairs import Pair
 from r3net.model.decoding.phrases import Phrases
 from r3net.model.settings import END, PAD
 from r3net.text.cider import LENGTH_SIGMA, LONGEST_GRAM, Cider, Words
-from r3net.text.no_change import is_changed
+from r3net.text.no_change import denying_pairs, is_changed
 from r3net.text.tokenizer import tokenize
 
 MOST_PAIRS = 1500  # of each split: the fit takes time as their cube
@@ -24,10 +24,8 @@ def references_of(pair: Pair) -> list[Words]:
 
 def no_change_captions(pairs: list[Pair]) -> tuple[str, ...]:
     """Those mostly said of unchanged pairs. The first agrees best with all of them, by CIDEr."""
-    said = {
-        kind: Counter(w for pair in pairs if is_changed(pair) is kind for w in references_of(pair))
-        for kind in (True, False)
-    }
+    kinds = {True: list(filter(is_changed, pairs)), False: [pairs[row] for row in denying_pairs(pairs)]}
+    said = {kind: Counter(words for pair in own for words in references_of(pair)) for kind, own in kinds.items()}
     common = [words for words, count in said[False].most_common(MOST_NO_CHANGE_CAPTIONS) if count > said[True][words]]
     cider = Cider(map(references_of, pairs))
     merits = {words: sum(said[False][other] * cider([words], [other])[0] for other in common) for words in common}

@@ -13,7 +13,7 @@ from r3net.artifacts.vocabulary import Vocab
 from r3net.model.interface import Targets
 from r3net.model.settings import END, PAD, START, UNKNOWN
 from r3net.runtime.prefetch import batched
-from r3net.text.no_change import is_changed
+from r3net.text.no_change import denying_pairs, is_changed
 from r3net.text.tokenizer import tokenize
 from r3net.training.feature_source import DigestPair
 from r3net.training.settings import TrainSettings
@@ -62,7 +62,8 @@ class Sampler:
         self.images = dataset.image_digests(pairs)
         self.unchanged = torch.tensor([pair.unchanged for pair in pairs])
         self.changed = torch.tensor([bool(is_changed(pair)) for pair in pairs])
-        self.has_both_kinds = bool(self.changed.any() and not self.changed.all())
+        self.denying = np.array(denying_pairs(pairs), int)
+        self.has_both_kinds = bool(self.changed.any() and len(self.denying))
         self.labels = torch.tensor([[word in words for word in vocabulary.skeleton] for _, words in usable])
 
         scenes = defaultdict(list)
@@ -91,7 +92,7 @@ class Sampler:
         """The row whose captions each pair takes, and its images."""
         for row in rows:
             if self.has_both_kinds and rng.random() < self.settings.self_pairs:
-                yield int(rng.choice(np.flatnonzero(~self.changed))), (self.images[row][1],) * 2
+                yield int(rng.choice(self.denying)), (self.images[row][1],) * 2
             else:
                 yield row, self.images[row]
 

@@ -28,7 +28,7 @@ class TrainSettings(PrecisionSetting):
     """The share of a step's pairs that become an image against itself, with an unchanged pair's captions."""
     learning_rate: float = 1e-3
     """Adam's learning rate."""
-    schedule: Literal["steps", "cosine"] = "steps"
+    rate_schedule: Literal["steps", "cosine"] = "steps"
     """How the learning rate falls: at --decay-at, or after a warm-up along a cosine to 0."""
     decay_at: tuple[float, ...] = (0.4, 0.8)
     """Shares of the run after which the learning rate falls tenfold, as a comma list."""
@@ -57,7 +57,7 @@ class TrainSettings(PrecisionSetting):
 
     def rate_at(self, step: int) -> float:
         """`step` counts from 0."""
-        if self.schedule == "cosine":
+        if self.rate_schedule == "cosine":
             done = (step + 0.5) / self.steps
             falling = (1 + math.cos(math.pi * max(0, done - WARM_UP) / (1 - WARM_UP))) / 2
             return self.learning_rate * min(done / WARM_UP, falling)

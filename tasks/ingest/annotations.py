@@ -1,8 +1,11 @@
 """What the readers share: finding a publisher's files, and checking their shape."""
 
+import ast
 import json
 import math
 import os
+import re
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TypeVar
@@ -14,6 +17,11 @@ Kind = TypeVar("Kind")
 
 MAX_CAPTION = 1000  # characters
 LARGEST_NUMBER = 1e10
+_ENDS = r"<end>|<eos>|</s>|<\|endoftext\|>"
+MARKERS = re.compile(rf"{_ENDS}|<(?:start|bos|sos|s|pad|null)>|\[(?:cls|sep|pad)\]", re.IGNORECASE)  # a decoder's
+ENDED = re.compile(rf"(?<=[\w.!?])\s*(?:{_ENDS}).*", re.IGNORECASE | re.DOTALL)
+QUOTED = r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*\""""
+LISTED = re.compile(rf"[\[(]\s*(?:(?:{QUOTED})[\s,]*)+[\])]")
 KIND_NAMES = {list: "a list", dict: "an object", str: "text", int: "a whole number"}
 
 
@@ -54,10 +62,23 @@ def read_text(file: Path) -> str:
         raise R3NetError(f"{file}: not UTF-8 text. Save it as UTF-8") from None
 
 
+def _unlisted(text: str) -> list[str]:
+    """pandas and `str` save a list of captions as one text. NumPy leaves its commas out."""
+    if not LISTED.fullmatch(text.strip()):
+        return [text]
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return [ast.literal_eval(quoted) for quoted in re.findall(QUOTED, text)]
+    except (SyntaxError, ValueError):
+        return [text]
+
+
 def checked_captions(value: Any, place: str) -> list[str]:
-    captions = expect(value, list, place)
+    """Gives the words that people wrote, without what a program left around them."""
+    texts = [one for text in expect(value, list, place) for one in _unlisted(expect(text, str, place))]
+    captions = [MARKERS.sub(" ", ENDED.sub("", text)).strip() if MARKERS.search(text) else text for text in texts]
     for caption in captions:
-        if len(expect(caption, str, place)) > MAX_CAPTION:
+        if len(caption) > MAX_CAPTION:
             raise R3NetError(f"{place}: a caption has {len(caption):,} characters. Shorten it to {MAX_CAPTION:,}.")
         if not caption.isascii() and any("\ud800" <= character <= "\udfff" for character in caption):
             raise R3NetError(f"{place}: a caption has half of a Unicode escape pair. Remove it.")

@@ -94,7 +94,7 @@ def _read(settings: DataSettings, folder: Path) -> tuple[list[Pair], list[str]]:
         if settings.dataset not in READERS:
             pairs = plugin.read(find_source("dataset", settings.dataset, READERS), folder)
         elif settings.dataset == "custom":
-            pairs = custom.read(folder, settings.needs_before, not settings.evaluated)
+            pairs = custom.read(folder, settings.needs_before, not settings.evaluated, settings.empty_images)
         elif settings.protocol != "plain":
             pairs = READERS[settings.dataset].read(folder, settings.protocol)
         else:
@@ -102,6 +102,8 @@ def _read(settings: DataSettings, folder: Path) -> tuple[list[Pair], list[str]]:
     except FileNotFoundError as error:
         raise MissingAnnotations(str(error), settings.dataset, folder) from None
     warnings, count = _notes(pairs), len(pairs)
+    if settings.dataset in ("levir_cc", "custom") and levir_mci.is_in(folder):
+        warnings.append(f"{folder} has both captions and masks. Only --dataset levir_mci reads the two together.")
     pairs = [pair for pair in pairs if pair.split]
     _check_pairs(pairs, folder, settings, f"; {count - len(pairs):,} more have no labels" * (count > len(pairs)))
     if (chosen := settings.evaluated) not in (None, "test"):

@@ -24,6 +24,8 @@ class DataSettings(SceneSettings):
     """What a mask's values mean, as in "0=none,1=built,#804020=change,255=ignore". Default: all but 0 is change."""
     class_field: str = ""
     """The attribute that holds a polygon's class. Default: one called class, label, category or the like."""
+    empty_images: Literal["ask", "unchanged", "unlabelled"] = "ask"
+    """What an image with no shape means in an export of CVAT or Label Studio. ask stops, if many have none."""
     protocol: Literal["plain", "published", "multi_change"] = "plain"
     """published scores LEVIR as its authors do. multi_change joins a Spot-the-Diff pair's sentences."""
     evaluated: EvaluatedSplit | None = None  # set by Evaluate: these pairs become the test split

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from functools import cached_property, partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from PIL import Image
 
 from r3net.artifacts.cache import Build
 from r3net.artifacts.errors import R3NetError
-from r3net.artifacts.shards import Ground, write_ground, write_lines
+from r3net.artifacts.shards import PREVIEW, Ground, write_ground, write_lines
 from r3net.caption import Caption, Origin
 from r3net.captioner import Captioner
 from r3net.io.rasters.raster import Raster
@@ -37,6 +38,8 @@ from r3net.tiling.tiler import find_in_tiles, predict_tiles
 from r3net.tiling.tiles import grid_of
 
 STRIP = 512  # rows
+MOST_SURVEYED = 32  # sheets that stand for a larger map
+PREVIEW_SIDE = 1024  # of a whole sheet
 UNSEEN = {"score": 0.0, "change_probability": None, "unfamiliar": None}
 
 
@@ -135,25 +138,32 @@ class ShardCaptioner:
             raise R3NetError("A zone's file changed during this run. Repeat the command.")
         return kept
 
-    def _surveyed(self, sheets: list[Shard]) -> Iterator[tuple[Scene, float]]:
-        """Opens one sheet at a time, whole."""
-        areas = [math.prod(sheet["inputs"]["box"][2:]) for sheet in sheets]
+    def _opened(self, sheets: list[Shard]) -> Iterator[tuple[Shard, Scene]]:
+        """Opens one whole sheet at a time, and passes over those with nothing to compare."""
         with closing(SheetReader(self.settings)) as reader:
-            for sheet, area in zip(sheets, areas, strict=True):
+            for sheet in sheets:
                 cutouts, zones = reader.cutouts(sheet), self.zone_settings
                 with (
                     suppress(NothingToCompare),
                     Scene(*cutouts, self.settings["bands"], nodata=np.nan, **zones) as scene,
                 ):
-                    yield scene, area / sum(areas)
+                    yield sheet, scene
                 reader.check(sheet)
+
+    def _surveyed(self, sheets: list[Shard]) -> Iterator[tuple[Scene, float]]:
+        sheets = [sheet for sheet, _ in islice(self._opened(sheets), MOST_SURVEYED)] if sheets[1:] else sheets
+        whole = sum(math.prod(sheet["inputs"]["box"][2:]) for sheet in sheets)
+        return ((scene, math.prod(scene.size) / whole) for _, scene in self._opened(sheets))
+
+    def _survey(self, shard: Shard) -> Survey | None:
+        return self.surveys.get(shard.get("survey", ""))
 
     def _caption(
         self, shard: Shard, old: Cutout, new: Cutout, kept: np.ndarray | None
     ) -> tuple[Caption, list[TilePiece]]:
         captioner, (left, top, _, _) = self.captioner, shard["inputs"]["box"]
         tiles = [tile.shifted(-left, -top) for tile in grid_of(shard["inputs"]["across"], shard["inputs"]["down"])]
-        only, survey = [] if kept is None else [_Kept(kept)], self.surveys.get(shard.get("survey", ""))
+        only, survey = [] if kept is None else [_Kept(kept)], self._survey(shard)
         # The sheets know their own nodata.
         with Scene(old, new, captioner.scenes.bands, nodata=np.nan, only=only, survey=survey) as scene:
             predict, post = captioner.predict.for_scene(scene), PostProcessor.of(captioner.controls)
@@ -184,3 +194,7 @@ class ShardCaptioner:
             line = {"caption": DEFAULT_CAPTION, **UNSEEN, "warnings": list(dict.fromkeys(old.warnings + new.warnings))}
             ground = Ground(line, [], [], 0, False, count)
         write_ground(folder, ground, compared)
+        if count:
+            size = np.ceil(np.multiply(compared.shape[::-1], min(1, PREVIEW_SIDE / max(after.size)))).astype(int)
+            with Scene(new, new, self.settings["bands"], nodata=np.nan, survey=self._survey(shard)) as scene:
+                scene.view(core, tuple(size.tolist())).after.save(folder / PREVIEW)

@@ -11,7 +11,7 @@ import shapely
 
 from r3net.artifacts.errors import R3NetError
 from r3net.io.rasters.sheets import Sheet, offset_between
-from r3net.io.rasters.warp import period_of, systems
+from r3net.io.rasters.warp import Box, period_of, systems
 
 LONGEST_EDGE = 256  # pixels: an edge that is straight in one system bends in another
 MOST_SIDE, MOST_PIXELS = 2_000_000, 200_000_000_000
@@ -58,10 +58,14 @@ def footprint(grid: Sheet, sheet: Sheet, box: Sequence[float] | None = None) -> 
     return found if np.isfinite(shapely.get_coordinates(found)).all() else shapely.Polygon()
 
 
-def around(geometries: Any, margin: int = 0) -> tuple[int, int, int, int]:
-    bounds = shapely.total_bounds(geometries).round(2)
-    (left, top), (right, bottom) = np.floor(bounds[:2]).astype(int) - margin, np.ceil(bounds[2:]).astype(int) + margin
-    return int(left), int(top), int(right), int(bottom)
+def boxes_around(geometries: Any) -> list[Box]:
+    bounds = shapely.bounds(geometries).round(2)
+    return list(map(tuple, np.hstack([np.floor(bounds[:, :2]), np.ceil(bounds[:, 2:])]).astype(int).tolist()))
+
+
+def around(geometries: Any, margin: int = 0) -> Box:
+    [(left, top, right, bottom)] = boxes_around([shapely.box(*shapely.total_bounds(geometries))])
+    return left - margin, top - margin, right + margin, bottom + margin
 
 
 def common_grid(sheets: Sequence[Sheet]) -> Sheet:

@@ -15,12 +15,13 @@ from rasterio.warp import reproject
 
 from r3net.artifacts.cache import Build
 from r3net.artifacts.errors import R3NetError
-from r3net.artifacts.shards import GEOJSON, GEOPACKAGE, MASK, read_compared, read_ground
+from r3net.artifacts.shards import GEOJSON, GEOPACKAGE, MASK, OVERVIEW, read_compared, read_ground, read_preview
 from r3net.controls import Controls
 from r3net.io.rasters.sheets import Sheet, offset_between, turn_between
 from r3net.io.rasters.warp import Box, systems
 from r3net.outputs.geotiff import BLOCK, Block, write_mask
 from r3net.outputs.maps import feature, properties_of, totals_of
+from r3net.outputs.overview import Overview
 from r3net.outputs.vectors import GeoJson, GeoPackage
 from r3net.predictors.postprocess import PostProcessor
 from r3net.regions.detections import Detections
@@ -73,6 +74,7 @@ class MapOutputs:
         self.boxes = shapely.STRtree([footprint(self.grid, part.sheet, part.box) for part in self.parts])
         self.dropped: dict[int, int] = defaultdict(int)  # a bit for each piece of a region that is too small
         self.filled: list[shapely.Geometry] = []  # the boxes that several pieces make up, which are more than those
+        self.overview = Overview(self.grid.size)
         self.pixels, self.metres = 0, 0.0  # that were compared
 
     def _pieces(self, shard: int, grid: Sheet | None = None) -> list[MapPiece]:
@@ -97,6 +99,7 @@ class MapOutputs:
                 continue
             self.filled += [outline] if pieces[1:] and all(piece.is_box for piece in pieces) else []
             properties = properties_of(region, place, self.grid.size)
+            self.overview.add_region(outline, (region.label, region.change))
             package.add(shapely.affinity.affine_transform(outline, self.grid.transform.to_shapely()), properties)
             if geojson:
                 geojson.add(feature(outline, place, properties))
@@ -142,6 +145,10 @@ class MapOutputs:
             totals["compared_m2"] = round(self.metres, 2)
             if geojson:
                 geojson.finish(totals)
+        for sheet, _, (left, top, right, bottom), _, folder in self.parts:
+            corners = onto(grid, sheet, shapely.MultiPoint([(left, top), (right, top), (left, bottom)]))
+            self.overview.add_ground(read_preview(folder), shapely.get_coordinates(corners))
+        self.overview.picture(totals, grid.pixel_area).save(build.out / OVERVIEW)
         share = min(1.0, self.pixels / self.about["pixels"])
         if not geojson:
             warnings.append("The after image names no known coordinate system, so there is no GeoJSON.")
@@ -159,6 +166,8 @@ class MapOutputs:
             if len(pieces) < len(ground.pieces) and not (pieces and ground.is_written):
                 own = Detections([item.shifted(-box[0], -box[1]) for item in found.items])
                 text = compose(own, (box[2] - box[0], box[3] - box[1]))
+            own_regions = (properties_of(region, sheet.place, sheet.size) for region in found.regions)
+            metres = ground.compared * (sheet.place.pixel_area((core[0] + core[2]) / 2, (core[1] + core[3]) / 2) or 0)
             names = {"id": f"{Path(sheet.path).stem}+{core[0]}+{core[1]}", "before": before[0], "after": sheet.path}
             yield {
                 **names,
@@ -169,5 +178,6 @@ class MapOutputs:
                 "changes": [change.as_json() for change in found.changes],
                 "regions": [region.as_json() for region in found.regions],
                 "compared": int(ground.compared / ((core[2] - core[0]) * (core[3] - core[1])) * 10**4) / 10**4,
+                **({"totals": totals_of(own_regions, metres)} if "totals" in ground.said else {}),
                 "warnings": [warning for warning in ground.said["warnings"] if PER_SHARD not in warning],
             }

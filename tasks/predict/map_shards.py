@@ -24,7 +24,7 @@ from r3net.tasks.predict.layout import SheetLayout
 from r3net.tasks.predict.plan import Shard
 from r3net.tiling.tiles import Span
 
-MOST_SURVEYED = 32  # sheets, evenly spread, that stand for a larger map
+GOLDEN = (5**0.5 - 1) / 2
 INSET = 0.25  # pixels: a sheet that only abuts a shard is not under it
 NO_PIXELS = "A box or a mask without a georeference can't be placed on several sheets. Give the zone as a vector file."
 
@@ -95,9 +95,9 @@ def _kind(sheet: Sheet) -> str:
 
 
 def _survey(sheets: list[Shard]) -> list[Shard]:
-    """A sheet's place decides whether it is among them, and its name does not."""
+    """Orders the sheets by their places, so that any run of them from the start is spread evenly over the map."""
     ordered = sorted(sheets, key=lambda one: (one["after"][3][5], one["after"][3][2], one["inputs"]["after"]))
-    return ordered[:: math.ceil(len(ordered) / MOST_SURVEYED)]
+    return [ordered[place] for place in np.argsort(np.arange(len(ordered)) * GOLDEN % 1)]
 
 
 def map_shards(

@@ -15,7 +15,7 @@ from r3net.outputs.maps import outline_of
 from r3net.regions.change import Change
 from r3net.regions.detections import Detection
 from r3net.regions.region import Corners, Region, grown
-from r3net.tasks.predict.grid import around
+from r3net.tasks.predict.grid import around, boxes_around
 from r3net.tiling.merger import TilePiece, described, groups
 
 GAP = 0.75  # pixels: sheets on different grids do not meet exactly
@@ -52,12 +52,14 @@ def stored(pieces: Sequence[TilePiece]) -> tuple[list[dict[str, Any]], list[dict
 
 def restored(ground: Ground, shard: int, sheet: str, place: Callable[[Any], Any]) -> list[MapPiece]:
     """`place` brings geometries from the shard's pixels to those of the whole."""
-    shapes, pieces = place(shapely.from_wkb(np.array([one["outline"] for one in ground.pieces], object))), []
-    for number, (one, shape) in enumerate(zip(ground.pieces, shapes, strict=True)):
+    changes, pieces = [Change(**ground.changes[one["of"][0]]) for one in ground.pieces], []
+    shapes = place(shapely.from_wkb(np.array([one["outline"] for one in ground.pieces], object)))
+    olds = place(shapely.box(*np.reshape([one.before_box or (0, 0, 1, 1) for one in changes], (-1, 4)).T))
+    rows = zip(ground.pieces, changes, shapes, boxes_around(shapes), boxes_around(olds), strict=True)
+    for number, (one, change, shape, box, before_box) in enumerate(rows):
         caption = one.get("caption", ground.said["caption"] if ground.is_written else None)
-        region = Region(around(shape), one["label"], one["score"], _area(shape), caption, one.get("change"))
-        change = Change(**ground.changes[one["of"][0]])
-        old = change.before_box and around(place(shapely.box(*change.before_box)))
+        region = Region(box, one["label"], one["score"], _area(shape), caption, one.get("change"))
+        old = change.before_box and before_box
         detection = Detection(replace(change, before_box=old, after_box=change.after_box and region.box), (region,))
         tile, own = (shard, one["tile"]), {"shape": shape, "is_box": one["is_box"]}
         pieces.append(MapPiece(detection, tile, one["is_patch"], one["is_cut"], sheet, address=(shard, number), **own))
@@ -70,15 +72,15 @@ def _area(shape: shapely.Geometry) -> int:
 
 def joined(pieces: Sequence[MapPiece]) -> tuple[Detection, shapely.Geometry]:
     """Gives a whole region, without its pixels, and its outline."""
-    shape = pieces[0].shape
-    if len(pieces) > 1:
-        shape = shapely.union_all([piece.shape for piece in pieces])
-        if all(piece.is_box for piece in pieces):
-            shape = shape.envelope
-        elif len(shapely.get_parts(shape)) > 1:  # closes the slivers between grids, and bridges corners
-            swollen = shape.buffer(GAP / 2 + 0.05, join_style="mitre")
-            shape = shape.union(swollen.buffer(-GAP / 2 - 0.03, join_style="mitre"))
-        shape = shape.simplify(0)  # the points where a seam crossed it
+    if not pieces[1:]:
+        return pieces[0].detection, pieces[0].shape
+    shape = shapely.union_all([piece.shape for piece in pieces])
+    if all(piece.is_box for piece in pieces):
+        shape = shape.envelope
+    elif len(shapely.get_parts(shape)) > 1:  # closes the slivers between grids, and bridges corners
+        swollen = shape.buffer(GAP / 2 + 0.05, join_style="mitre")
+        shape = shape.union(swollen.buffer(-GAP / 2 - 0.03, join_style="mitre"))
+    shape = shape.simplify(0)  # the points where a seam crossed it
     return described(pieces, Region(around(shape), None, 0, _area(shape))), shape
 
 

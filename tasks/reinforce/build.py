@@ -8,7 +8,6 @@ from safetensors.torch import save
 
 from r3net.artifacts.bundle import read_bundle, write_bundle
 from r3net.artifacts.cache import Build
-from r3net.artifacts.errors import R3NetError
 from r3net.artifacts.history import write_history
 from r3net.predictors.trained.networks import load_network, torch_graphs
 from r3net.registry.variants import variant_of
@@ -29,9 +28,11 @@ def _schedule(job: Job) -> TrainSettings:
     own, usual = job.settings(ReinforceSettings), job.settings(TrainSettings)
     if own.cider_steps:
         rate = own.cider_learning_rate
-        return replace(usual, steps=own.cider_steps, learning_rate=rate, schedule="steps", decay_at=(), weight_decay=0)
+        return replace(
+            usual, steps=own.cider_steps, learning_rate=rate, rate_schedule="steps", decay_at=(), weight_decay=0
+        )
     steps = math.ceil(own.consensus_teaching * usual.steps)
-    return replace(usual, steps=steps, learning_rate=usual.learning_rate / 2, schedule="cosine")
+    return replace(usual, steps=steps, learning_rate=usual.learning_rate / 2, rate_schedule="cosine")
 
 
 def reinforce(job: Job, build: Build, replica: Replica) -> dict[str, object]:
@@ -62,10 +63,6 @@ def reinforce(job: Job, build: Build, replica: Replica) -> dict[str, object]:
 
 
 def build(job: Job, build: Build) -> None:
-    if not read_bundle(job.source("train")).vocabulary.has_words:
-        raise R3NetError(
-            "--cider-steps needs captions to learn from, as --consensus-teaching does. No training pair has one."
-        )
     build.notes.update(run_distributed(reinforce, job, build))
 
 

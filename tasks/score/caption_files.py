@@ -12,7 +12,7 @@ from r3net.tasks.ingest.annotations import checked_captions
 
 IDS = ("image_id", "cocoid", "imgid", "img_id", "filename", "id")  # COCO's "id" numbers the caption, so it comes last
 TEXTS = ("caption", "captions", "sentences")
-SHAPES = """a list of {"image_id", "caption"}, alone, as "annotations" or one to a line; or Karpathy's JSON"""
+SHAPES = """a list of {"image_id", "caption"}, also as "annotations" or by lines; {id: [caption]}; or Karpathy's"""
 
 
 def _json_lines(path: Path) -> list[Any] | None:
@@ -31,8 +31,12 @@ def _json_lines(path: Path) -> list[Any] | None:
 
 def _entries(path: Path) -> list[Any]:
     content = (_json_lines(path) if path.is_file() else None) or read_json(path)
-    if isinstance(content, dict):
-        content = [content] if content.keys() & set(TEXTS) else content.get("annotations", content.get("images"))
+    if isinstance(content, dict) and content.keys() & set(TEXTS):
+        content = [content]
+    elif isinstance(content, dict) and content.keys() & {"annotations", "images"}:
+        content = content.get("annotations", content.get("images"))
+    elif isinstance(content, dict) and all(isinstance(said, str | list) for said in content.values()):
+        content = [{"image_id": id, "caption": said} for id, said in content.items()]
     if not isinstance(content, list) or not content:
         raise R3NetError(f"{path} has no captions. Expected {SHAPES}.")
     return content
@@ -47,7 +51,9 @@ def _text(sentence: Any) -> Any:
     if not isinstance(sentence, dict):
         return sentence
     tokens = sentence.get("tokens")
-    return sentence.get("raw", " ".join(map(str, tokens)) if isinstance(tokens, list) else None)
+    return sentence.get(
+        "raw", sentence.get("caption") or (" ".join(map(str, tokens)) if isinstance(tokens, list) else None)
+    )
 
 
 def read_caption_file(path: Path, wanted: Collection[str] = ()) -> list[tuple[str, str]]:

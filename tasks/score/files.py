@@ -1,8 +1,9 @@
 """Scores any model's captions from COCO files."""
 
+import re
 import sys
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -28,15 +29,26 @@ def _types(ids: Sequence[str], file: Path) -> list[str]:
     return [UNCHANGED if id.endswith(DISTRACTOR_SUFFIX) else known[id] for id in ids]
 
 
+def _bare(id: str) -> str:
+    """256.png, 000256.png and 256 name one image."""
+    return re.sub(r"^0+(?=\d+(_n)?$)", "", re.sub(r"\.(png|jpe?g|tiff?)(?=(_n)?$)", "", id, flags=re.IGNORECASE))
+
+
+def _with_ids_of(references: Collection[str], rows: list[tuple[str, str]]) -> list[tuple[str, str]]:
+    """Spells each prediction's id as its reference does, unless two references could be meant."""
+    counts, spelled = Counter(map(_bare, references)), {_bare(id): id for id in references}
+    return [(id if id in references or counts[_bare(id)] != 1 else spelled[_bare(id)], text) for id, text in rows]
+
+
 def score_files(
     predictions: Sequence[Path], references_file: Path, metrics: Sequence[str], types: Path | None, subset: bool
 ) -> dict[str, Any]:
     """With `subset`, references that have no prediction are left out, and named."""
     rows = [row for path in predictions for row in read_caption_file(path)]
-    captions = dict(rows)
     references: dict[str, list[str]] = {}
-    for id, caption in read_caption_file(references_file, captions):
+    for id, caption in read_caption_file(references_file, dict(rows)):
         references.setdefault(id, []).append(caption)
+    captions = dict(rows := _with_ids_of(references, rows))
 
     missing = _named([id for id in references if id not in captions], "missing (a reference, but no prediction)")
     problems = _named([id for id in captions if id not in references], "extra (a prediction, but no reference)")

@@ -113,7 +113,7 @@ def _schedule(job: Job, shape: RegionShape, pairs: int) -> TrainSettings:
         common.precision,
         steps=steps,
         learning_rate=own.region_learning_rate,
-        schedule="cosine",
+        rate_schedule="cosine",
         weight_decay=WEIGHT_DECAY,
         seed=common.seed,
         deterministic=common.deterministic,

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 JPEG_ENDINGS, HEIF_ENDINGS = (".jpg", ".jpeg", ".jpe", ".jfif", ".mpo"), (".heic", ".heif", ".hif")
-ENDINGS = (".png", *JPEG_ENDINGS, ".webp", ".tif", ".tiff", ".bmp", ".gif", ".avif", *HEIF_ENDINGS)
+ENDINGS = (".png", *JPEG_ENDINGS, ".webp", ".tif", ".tiff", ".jp2", ".bmp", ".gif", ".avif", *HEIF_ENDINGS)
 
 
 def images_in(folder: Path, pattern: str = "**/*") -> list[Path]:

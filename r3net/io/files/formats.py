@@ -13,14 +13,17 @@ from r3net.artifacts.digests import SETTLING_NANOSECONDS, FileDigests, digest_va
 Bands = Sequence[int] | Literal["all"] | None
 ALL_BANDS: Final = "all"
 TIFF_MAGICS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+JPEG_2000 = "JP2OpenJPEG"
 PICTURE_DRIVERS = {b"\x89PN": "PNG", b"\xff\xd8\xff": "JPEG"}
 WHOLE_PIXELS = 64_000_000  # of a raster, that are read at once
-WORLD_ENDINGS = (".tfw", ".tifw", ".tiffw", ".pgw", ".pngw", ".jgw", ".jpgw", ".jpegw", ".wld")
+WORLD_ENDINGS = (".tfw", ".tifw", ".tiffw", ".pgw", ".pngw", ".jgw", ".jpgw", ".jpegw", ".j2w", ".jp2w", ".wld")
 SIDECAR_ENDINGS = (".aux.xml", ".msk", ".ovr", *WORLD_ENDINGS, ".tab", ".prj")
 
 
 def driver_for(start: bytes) -> str | None:
     """The one GDAL driver that may open a file. None leaves it to Pillow, which also says what is wrong with it."""
+    if start.startswith(b"\0\0\0\x0cjP  "):
+        return JPEG_2000
     is_deep_png = start.startswith(b"\x89PNG") and start[24:25] == b"\x10"  # Pillow keeps only a colour's high byte
     return "GTiff" if start.startswith(TIFF_MAGICS) else "PNG" if is_deep_png else None
 

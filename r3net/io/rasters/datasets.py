@@ -54,7 +54,7 @@ def open_dataset(path: Path | Content) -> rasterio.DatasetReader:
             raise R3NetError(f"{sidecar}: not a TIFF, so it could lead elsewhere; remove it")
         open_dataset(sidecar).close()
     if not (driver := driver_of(path)):
-        raise R3NetError(f"{path}: not a TIFF, nor a JPEG or PNG with a world file; convert it")
+        raise R3NetError(f"{path}: not a TIFF or JPEG 2000, nor a JPEG or PNG with a world file; convert it")
     return checked(rasterio.open(path.absolute(), driver=driver), path)
 
 

@@ -12,9 +12,9 @@ from rasterio.io import DatasetReader
 from rasterio.windows import Window
 
 from r3net.artifacts.errors import R3NetError
-from r3net.io.files.formats import ALL_BANDS, WHOLE_PIXELS, Bands
+from r3net.io.files.formats import ALL_BANDS, JPEG_2000, WHOLE_PIXELS, Bands
 from r3net.io.pictures.sources import Content
-from r3net.io.rasters.bands import colour_bands, is_quality
+from r3net.io.rasters.bands import cloud_flags, colour_bands, is_clear, is_quality
 from r3net.io.rasters.datasets import CACHE_BYTES, open_dataset, orientation_of, place_of_dataset, reading
 
 if TYPE_CHECKING:
@@ -25,6 +25,7 @@ MOST_CACHE_BYTES = 700 * 2**20
 CACHED_ROWS = 1100  # a row of tiles of both images; fewer, and a file in strips is decoded again for each tile
 SAMPLE_SIDE = 1024
 COLOURS = (ColorInterp.red, ColorInterp.green, ColorInterp.blue)
+CLOUDS = "Cloud and shadow that the band {} flags are not compared."
 FILL = 1e30  # values beyond this are nodata, whether or not the file says so
 # To show a TIFF with this Orientation: whether rows and columns swap, and then whether x and y run backwards.
 TURNS = {1: (0, 0, 0), 2: (0, 1, 0), 3: (0, 1, 1), 4: (0, 0, 1), 5: (1, 0, 0), 6: (1, 1, 0), 7: (1, 1, 1), 8: (1, 0, 1)}
@@ -72,6 +73,9 @@ class Raster:
         measured = {band: text for band, text in described.items() if not is_quality(text)}
         self.all_bands = dict.fromkeys((1, 2, 3)) if self.has_palette else measured or described
         """Each band that measures the ground, with its description."""
+        flagged = {band: cloud_flags(text) for band, text in described.items() if measured}
+        self.flags = {band: name for band, name in flagged.items() if name}
+        self.warnings += [CLOUDS.format(name) for name in self.flags.values()]
         is_scaled = any(scale != 1 for scale in file.scales)
         self.is_converted = (is_scaled or any(file.offsets)) and not self.has_palette
         is_float = is_scaled or (self.is_converted and file.dtypes[0] == "uint8")
@@ -110,6 +114,7 @@ class Raster:
             or (file.count == 3 + bool(self.alpha) and self._colours() == [1, 2, 3])
         )
         is_plain = has_plain_bands and file.dtypes[0] == self.kind == "uint8" and file.nodata is None
+        is_plain = is_plain and file.driver != JPEG_2000
         return is_plain and not self.has_mask and not self.is_placed and math.prod(self.size) <= WHOLE_PIXELS
 
     def _colours(self) -> list[int] | None:
@@ -159,6 +164,8 @@ class Raster:
                 valid &= self.file.read(self.alpha, out_shape=shape, **part) > 0
             if self.has_mask:
                 valid &= self.file.read_masks(1, out_shape=shape, **part) > 0
+            for band, name in self.flags.items():
+                valid &= is_clear(name, self.file.read(band, out_shape=shape, **part))
         for nodata in self.nodata:
             # A pure colour or a deep shadow has a band at 0 or 255, so that means missing only in all bands.
             valid &= (values != nodata).any(0) if nodata in (0, 255) else (values != nodata).all(0)

@@ -62,8 +62,13 @@ def _over_http(url: str) -> Callable[[str], Reply]:
         try:
             with session.get(url, headers=headers, timeout=TIMEOUT, allow_redirects=False, stream=True) as answer:
                 if answer.is_redirect:
-                    target = without_secrets(answer.headers["Location"])
-                    raise R3NetError(f"it leads on to {target}, and only a URL that you give is opened; give that one")
+                    target = without_secrets(whole := answer.headers["Location"])
+                    cure = (
+                        "give that one"
+                        if target == whole
+                        else "give that one with its signature, as `curl -I` shows it"
+                    )
+                    raise R3NetError(f"it leads on to {target}, and only a URL that you give is opened; {cure}")
                 if answer.status_code == 200:
                     raise R3NetError("its server does not send parts of a file; download it, and name the file")
                 if answer.status_code != 206:
@@ -102,11 +107,15 @@ def _over_s3(url: str) -> Callable[[str], Reply]:
     except (exceptions.BotoCoreError, ValueError) as error:
         raise R3NetError(f"the AWS settings can't be used ({error})") from None
 
+    payer = {"RequestPayer": "requester"} if os.environ.get("AWS_REQUEST_PAYER", "").lower() == "requester" else {}
+
     def get(span: str) -> Reply:
         try:
-            answer = client.get_object(Bucket=bucket, Key=key, Range=span)
+            answer = client.get_object(Bucket=bucket, Key=key, Range=span, **payer)
             return Reply(answer["Body"].read(), answer.get("ContentRange", ""), answer.get("ETag", ""))
         except exceptions.ClientError as error:
+            if error.response.get("Error", {}).get("Code") in ("ExpiredToken", "TokenRefreshRequired"):
+                raise R3NetError("the AWS session token has expired; renew it, and repeat the command") from None
             raise _refusal(error.response["ResponseMetadata"]["HTTPStatusCode"]) from None
         except exceptions.NoCredentialsError:
             raise R3NetError("no AWS credentials are set; for a public bucket, set AWS_NO_SIGN_REQUEST=YES") from None

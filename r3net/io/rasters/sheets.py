@@ -1,6 +1,7 @@
 """The rasters that make up one date of a map, and a window on them that reads as one raster."""
 
 from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,10 +13,12 @@ from r3net.artifacts.urls import without_secrets
 from r3net.io.files.formats import Bands
 from r3net.io.pictures.borders import find_borders
 from r3net.io.pictures.sources import Content
+from r3net.io.rasters.bands import is_quality
 from r3net.io.rasters.datasets import open_dataset, place_of_dataset, reading
 from r3net.io.rasters.place import Place
 from r3net.io.rasters.raster import Pixels, Raster
 from r3net.io.rasters.remote import Remote
+from r3net.io.rasters.stack import BandStack
 from r3net.io.rasters.warp import SAME_GRID, Box, Grid, Warped, period_of, window_under
 
 
@@ -26,7 +29,7 @@ class Sheet(NamedTuple):
     size: tuple[int, int]
     crs: CRS | None
     transform: Affine
-    bands: int  # without alpha
+    bands: int  # without alpha and flags
     kind: str  # their data type
     is_striped: bool = False  # compressed in whole rows, so that a window costs the full width
 
@@ -62,8 +65,12 @@ class Sheet(NamedTuple):
 
 
 def read_sheet(source: Path | Remote) -> Sheet:
+    if isinstance(source, Path) and source.is_dir():
+        with closing(BandStack(source)) as stack:
+            return Sheet(str(source), stack.size, *stack.place, len(stack.all_bands), stack.kind)
     with reading(source), source.open() if isinstance(source, Remote) else open_dataset(source) as file:
-        count = file.count - (file.colorinterp[-1].name == "alpha")
+        flags = sum(map(is_quality, file.descriptions))
+        count = file.count - (file.colorinterp[-1].name == "alpha") - flags * (flags < file.count)
         name = str(source.url if isinstance(source, Remote) else source)
         is_striped = file.block_shapes[0][1] >= file.width and (file.driver != "GTiff" or bool(file.compression))
         return Sheet(
@@ -75,6 +82,8 @@ def open_sheet(source: Path | Remote, bands: Bands, nodata: float | None) -> Ras
     """Its alpha band and its border are judged on the whole sheet, so that every window agrees on them."""
     if isinstance(source, Remote):
         raster = Raster(Content(b"", source.name), nodata, source.open())
+    elif source.is_dir():
+        raster = BandStack(source, nodata)
     else:
         with reading(source):
             raster = Raster(source, nodata, open_dataset(source))

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from r3net.artifacts.errors import R3NetError
+from r3net.io.rasters.bands import sensor_of
 from r3net.io.scene import Scene, Survey
 from r3net.predictors.base import Predictor
 from r3net.predictors.general.scale import COARSE, is_coarse
@@ -14,6 +16,7 @@ from r3net.registration.translation import find_shift, registered
 
 USUAL_STEP, LARGEST_STEP = 4, 8  # fine pixels are averaged over about COARSE
 FEW_PIXELS, UNRELATED = 1000, 0.25  # the second is a correlation
+OFFSET, LEAST_OFFSET_SHARE = 1000, 0.02
 
 BandModel = tuple[Irmad, list[int]]  # with the bands that it compares
 
@@ -33,11 +36,30 @@ def _live_bands(numbers: Sequence[int], pixels: np.ndarray, warnings: list[str])
     return np.flatnonzero(~is_dead).tolist()
 
 
+def _check_one_offset(pixels: np.ndarray) -> None:
+    """No ground changes by the same 1,000 in every band. A mosaic of products from before and after 2022 does."""
+    rises = pixels[1] - pixels[0]
+    means, bins = rises.mean(0), np.arange(-3 * OFFSET, 3 * OFFSET + 1, OFFSET // 4)
+    counts = np.histogram(means, bins)[0]
+    both = np.minimum(counts[:-4], counts[4:])
+    if both.max() > LEAST_OFFSET_SHARE * len(means):
+        starts = bins[both.argmax()] + np.array([0, OFFSET])
+        low, high = (np.median(rises[:, (start <= means) & (means < start + OFFSET / 4)], 1) for start in starts)
+        if np.abs(high - low - OFFSET).max() < OFFSET / 5:
+            raise R3NetError(
+                "A part of one image is 1,000 brighter in every band. Sentinel-2 products since January 2022 carry "
+                "that offset, and this seems to be a mosaic of both kinds. Subtract it from the newer products "
+                "before you join them, or give their own folders, with MTD_MSIL2A.xml."
+            )
+
+
 def _fit(patches: Sequence[np.ndarray], bands: Sequence[int]) -> BandModel:
     return Irmad.fit([patch[:, list(bands)] for patch in patches]), list(bands)
 
 
-def _spectra_alone(survey: Survey, numbers: Sequence[int], aligns: bool) -> tuple[Predictor, list[str]]:
+def _spectra_alone(
+    survey: Survey, numbers: Sequence[int], aligns: bool, is_sentinel: bool
+) -> tuple[Predictor, list[str]]:
     """`numbers` are the bands' own. Also gives its warnings."""
     pixels, warnings = _pixels(patches := sample_patches(survey, 1)), []
     if any(shift := find_shift(patches) if aligns and pixels.shape[-1] >= FEW_PIXELS else (0, 0)):
@@ -46,6 +68,8 @@ def _spectra_alone(survey: Survey, numbers: Sequence[int], aligns: bool) -> tupl
             f"The images are out of register, so the before image is moved by ({shift[1]}, {shift[0]}) pixels. "
             "--align none leaves it in place."
         )
+    if is_sentinel:
+        _check_one_offset(_pixels(patches))
     irmad, bands = _fit(patches, _live_bands(numbers, pixels, warnings))
     is_few, is_plain_ground = pixels.shape[-1] < FEW_PIXELS, not np.ptp(np.percentile(pixels, (25, 75), -1), 0).any()
     if is_few or (irmad.agreement < UNRELATED and not is_plain_ground):
@@ -77,7 +101,8 @@ def with_spectra(predictor: Predictor, scene: Scene, aligns: bool = True) -> Pre
     numbers, area = tuple(scene.shared_bands[1]), scene.pixel_area
     shown, warnings = tuple(place for place, band in enumerate(numbers) if band in scene.images[1].bands), list[str]()
     if numbers and is_coarse(area, len(numbers)):
-        predictor, warnings = scene.survey.fit(_spectra_alone, numbers, aligns)
+        is_sentinel = any(sensor_of(list(image.all_bands.values())) == "MSI" for image in scene.images)
+        predictor, warnings = scene.survey.fit(_spectra_alone, numbers, aligns, is_sentinel)
     elif 0 < len(shown) < len(numbers):
         step = int(np.clip(round(COARSE / area**0.5), 2, LARGEST_STEP)) if area else USUAL_STEP
         fits, warnings = scene.survey.fit(_beside_objects, numbers, shown, step)

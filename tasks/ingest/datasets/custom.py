@@ -8,6 +8,7 @@ from r3net.io.files.tables import COLUMNS, read_rows
 from r3net.tasks.ingest.annotations import checked_captions
 from r3net.tasks.ingest.datasets.folders import GOOD, good_and_bad, side_by_side
 from r3net.tasks.ingest.labels.classes import UNCHANGED_NAMES
+from r3net.tasks.ingest.labels.empty import settled
 from r3net.tasks.ingest.labels.files import one_of, with_labels
 from r3net.tasks.ingest.labels.names import SPLIT_NAMES
 from r3net.tasks.ingest.splits import with_all_splits, with_splits
@@ -89,14 +90,17 @@ def _from_folders(folder: Path, needs_before: bool) -> list[Pair]:
     return pairs
 
 
-def read(folder: Path, needs_before: bool = True, is_for_training: bool = True) -> list[Pair]:
+def read(
+    folder: Path, needs_before: bool = True, is_for_training: bool = True, empty_images: str = "ask"
+) -> list[Pair]:
     """Without `needs_before`, a pair's after image stands in for it, and a `type` is label enough.
 
     A pair that a labelling tool left out comes last, with a `note` and no split.
     """
     file = one_of(folder, FILES)
     pairs, unlabelled = [], []
-    for pair in _from_table(file, needs_before) if file else _from_folders(folder, needs_before):
+    found = _from_table(file, needs_before) if file else _from_folders(folder, needs_before)
+    for pair in settled(found, empty_images, folder):
         if pair.is_labelled or (pair.type and not needs_before):
             pairs.append(pair)
         else:

@@ -16,3 +16,10 @@ def _with_mask(pair: Pair) -> Pair:
 
 def read(folder: Path, protocol: str = "plain") -> list[Pair]:
     return list(map(_with_mask, levir_cc.read(folder, protocol)))
+
+
+def is_in(folder: Path) -> bool:
+    places = (folder, folder.parent)
+    return any(
+        (place / "LevirCCcaptions.json").exists() and (place / "images/train/label").is_dir() for place in places
+    )

@@ -1,5 +1,6 @@
 """Spot-the-Diff (Jhamtani and Berg-Kirkpatrick, EMNLP 2018)."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from r3net.artifacts.files import read_json
@@ -12,13 +13,23 @@ LAYOUT = f"""annotations/train.json, val.json, test.json
 {IMAGES}/400.png, 400_2.png, …"""
 
 
+def _annotations(folder: Path, split: str) -> Path:
+    """Other projects keep them beside the images' folder."""
+    with suppress(FileNotFoundError):
+        return locate(folder, f"annotations/{split}.json")
+    try:
+        return locate(folder, f"{split}.json")
+    except FileNotFoundError:
+        raise FileNotFoundError(f"annotations/{split}.json") from None
+
+
 def _joined(sentences: list[str]) -> list[str]:
     """Makes one caption of all that anyone wrote of a pair, as CARD does (Tu and others, ACL 2024)."""
     return [" ".join(" ".join(sentences).split()[:JOINED_WORDS])]
 
 
 def read(folder: Path, protocol: str = "plain") -> list[Pair]:
-    files = {split: locate(folder, f"annotations/{split}.json") for split in SPLITS}
+    files = {split: _annotations(folder, split) for split in SPLITS}
     images, pairs = files_by_name(folder, IMAGES), []
     for split, file in files.items():
         captions: dict[str, list[str]] = {}  # entries with one id are one pair

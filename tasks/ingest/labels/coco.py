@@ -4,7 +4,8 @@ import cmath
 import math
 import posixpath
 import re
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +14,10 @@ from r3net.artifacts.files import read_json
 from r3net.artifacts.pairs import Pair
 from r3net.tasks.ingest.annotations import expect, numbers
 from r3net.tasks.ingest.labels.boxes import ListedBox, number_in, with_listed
-from r3net.tasks.ingest.labels.names import PairFinder, is_from_roboflow
+from r3net.tasks.ingest.labels.empty import in_doubt
+from r3net.tasks.ingest.labels.names import UPLOAD_PREFIX, PairFinder, is_from_roboflow
 
+TWINS = 0.5  # the IoU of a box with the outline that it was made beside
 Sizes = dict[str, tuple[float, float] | None]
 
 
@@ -79,6 +82,37 @@ def _pairs_of(image: dict[str, Any], within: str, find: PairFinder, ids: dict[st
     return [named] if named and len(fitting) != 1 and (not path or named in fitting) else fitting
 
 
+def _iou(one: Sequence[Any], other: Sequence[Any]) -> float:
+    shared = math.prod(max(0, min(one[axis + 2], other[axis + 2]) - max(one[axis], other[axis])) for axis in (0, 1))
+    return float(shared / (sum((box[2] - box[0]) * (box[3] - box[1]) for box in (one, other)) - shared or 1))
+
+
+def _without_twins(listed: list[ListedBox]) -> list[ListedBox]:
+    """Label Studio makes a box and an outline of each imported annotation, and exports both. The outline counts."""
+    outlined = defaultdict(list)
+    for one in (one for one in listed if one.outline):
+        outlined[one.pair, one.box[4]].append(one)
+
+    def is_twin(one: ListedBox) -> bool:
+        others = outlined[one.pair, one.box[4]]
+        twin = max(others, key=lambda other: _iou(one.box, other.box), default=None)
+        if not twin or _iou(one.box, twin.box) < TWINS:
+            return False
+        others.remove(twin)
+        return True
+
+    return [one for one in listed if one.outline or not is_twin(one)]
+
+
+def _lists_unopened(file: Path) -> bool:
+    """Whether CVAT or Label Studio wrote it. They can list every image of a task, though nobody looked at it."""
+    content = read_json(file)
+    names = (posixpath.basename(str(image.get("file_name"))) for image in content["images"])
+    is_cvat = any("occluded" in str(one.get("attributes")) for one in content["annotations"])
+    is_named = file.name.lower() == "result.json" or "Label Studio" in str(content.get("info"))
+    return is_cvat or is_named or any(map(UPLOAD_PREFIX.match, names))
+
+
 def _read(file: Path, within: str, pairs: list[Pair], sizes: Sizes) -> Iterator[ListedBox]:
     """Adds the pairs that the file has seen to `sizes`."""
     content = expect(read_json(file), dict, str(file))
@@ -124,7 +158,9 @@ def with_coco(files: list[Path], folder: Path, pairs: list[Pair]) -> list[Pair]:
     sizes: Sizes = {}
     listed = [box for file in files for box in _read(file, file.parent.relative_to(folder).as_posix(), pairs, sizes)]
     note = f'are not among the "images" of {files[0].name}, so they are unlabelled'
-    return [
+    pairs = [
         pair if pair.has_regions else pair._replace(boxes=[]) if pair.unchanged else pair._replace(note=note)
-        for pair in with_listed(pairs, listed, sizes)
+        for pair in with_listed(pairs, _without_twins(listed), sizes)
     ]
+    is_doubtful = any(map(_lists_unopened, files))
+    return [in_doubt(pair) if is_doubtful and pair.boxes == [] else pair for pair in pairs]

@@ -11,7 +11,8 @@ from r3net.artifacts.pairs import Pair
 from r3net.io.files.folders import ENDINGS
 from r3net.tasks.ingest.labels.boxes import with_boxes
 from r3net.tasks.ingest.labels.coco import with_coco
-from r3net.tasks.ingest.labels.names import LABEL_FOLDERS, PairFinder, is_from_roboflow
+from r3net.tasks.ingest.labels.empty import in_doubt
+from r3net.tasks.ingest.labels.names import CVAT_SUBSET, LABEL_FOLDERS, PairFinder, is_from_roboflow
 
 VECTOR_ENDINGS = (".geojson", ".gpkg", ".shp", ".fgb")
 DRAWN_ENDINGS = (".txt", ".json", *VECTOR_ENDINGS)
@@ -83,7 +84,7 @@ def _label_folders(folder: Path, parents: set[str]) -> list[str]:
         posixpath.join(place, entry.name)
         for place in inside
         for entry in listed(folder, place)
-        if entry.name.lower() in LABEL_FOLDERS
+        if entry.name.lower() in LABEL_FOLDERS or CVAT_SUBSET.fullmatch(entry.name)
     ]
 
 
@@ -116,7 +117,8 @@ def _with_own_files(folder: Path, pairs: list[Pair]) -> list[Pair]:
 
     def labelled(pair: Pair) -> Pair:
         if pair.id in own:
-            return pair._replace(mask=own[pair.id][0], places=[f'the pair "{pair.id}"'])
+            pair = pair._replace(mask=(path := own[pair.id][0]), places=[f'the pair "{pair.id}"'])
+            return in_doubt(pair) if CVAT_SUBSET.search(path) and not (folder / path).stat().st_size else pair
         if pair.unchanged:
             return pair._replace(boxes=[])
         if is_yolo and not pair.type:

@@ -19,7 +19,8 @@ SIDE_FOLDERS = (
     ("image1", "image2"),
     ("pre", "post"),
 )
-LABEL_FOLDERS = ("label", "labels", "mask", "masks", "gt", "out", "ground_truth", "annotations", "obj_train_data")
+LABEL_FOLDERS = ("label", "labels", "mask", "masks", "gt", "out", "ground_truth", "annotations")
+CVAT_SUBSET = re.compile("obj_.+_data", re.IGNORECASE)  # a folder of YOLO's text files
 ROLES = {*LABEL_FOLDERS, *(after for _, after in SIDE_FOLDERS), "images", ".", ".."}
 UPLOAD_PREFIX = re.compile("^[0-9a-f]{8}(?:-|__)")  # Label Studio puts one before the name of each image
 ROBOFLOW_SUFFIX = re.compile(r"(?:_(?:jpe?g|png|bmp|tiff?|webp|heic|avif))*\.rf\.[0-9a-z]+$")
@@ -33,7 +34,8 @@ def _loose(name: str) -> str:
 
 def _without_roles(folder: str) -> str:
     """The same for train/B and train/label."""
-    return "/".join(SPLIT_NAMES.get(part, part) for part in folder.split("/") if part and part not in ROLES)
+    parts = (part for part in folder.split("/") if part and part not in ROLES and not CVAT_SUBSET.fullmatch(part))
+    return "/".join(SPLIT_NAMES.get(part, part) for part in parts)
 
 
 def is_from_roboflow(path: str) -> bool:

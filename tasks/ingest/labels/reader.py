@@ -23,6 +23,7 @@ if TYPE_CHECKING:  # masks and boxes on ordinary pictures do without GDAL and GE
     from r3net.io.rasters.raster import Raster
     from r3net.tasks.ingest.labels.polygons import PolygonFile
     from r3net.tasks.ingest.labels.shapes import ShapeMask, Sketch
+    from r3net.tasks.ingest.labels.yolo import YoloClasses
 
 OVERHANG = 1  # pixels; labelling tools round outwards
 SAME_SHAPE = 0.02  # between two ratios of width to height
@@ -55,10 +56,11 @@ class LabelReader:
     def _image(self, pair: Pair) -> str:
         return "{}, which is {} × {}".format(pair.after, *self.dataset.size(pair))
 
-    def _yolo_names(self, parent: str) -> dict[int, str]:
-        from r3net.tasks.ingest.labels.yolo import read_names
+    def _yolo_names(self, parent: str) -> "YoloClasses":
+        from r3net.tasks.ingest.labels.yolo import YoloClasses, read_names
 
-        return read_names(self.folder / file) if (file := names_file(self.folder, parent)) else {}
+        file = names_file(self.folder, parent)
+        return read_names(self.folder / file) if file else YoloClasses({})
 
     def _scale(self, pair: Pair, sketch: "Sketch") -> tuple[float, float]:
         size, place = self.dataset.size(pair), sketch.shapes[0].place

@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from typing import NamedTuple
 
 import shapely
 import yaml
@@ -10,12 +11,17 @@ from r3net.artifacts.errors import R3NetError
 from r3net.tasks.ingest.annotations import read_text
 from r3net.tasks.ingest.labels.shapes import Shape, Sketch, is_rectangle, polygon
 
-SLACK = 0.05  # of the image, that a shape may reach past it
+SLACK = 0.5  # of the image, that a corner may lie outside it. A number further out is in pixels.
 
 
-def read_names(file: Path) -> dict[int, str]:
+class YoloClasses(NamedTuple):
+    names: dict[int, str]
+    has_keypoints: bool = False  # then a line is a box and its keypoints, and would pass for an outline
+
+
+def read_names(file: Path) -> YoloClasses:
     if file.suffix.lower() not in (".yaml", ".yml"):
-        return dict(enumerate(line.strip() for line in read_text(file).strip().splitlines()))
+        return YoloClasses(dict(enumerate(line.strip() for line in read_text(file).strip().splitlines())))
     try:
         content = yaml.load(read_text(file), yaml.BaseLoader)  # all text: "no" stays a name
         names = content.get("names", [])
@@ -24,10 +30,11 @@ def read_names(file: Path) -> dict[int, str]:
             raise ValueError('"names" is no list of names')
     except (yaml.YAMLError, AttributeError, ValueError, RecursionError) as error:
         raise R3NetError(f"{file}: unreadable ({' '.join(str(error).split())[:200]}). Mend it") from None
-    return named
+    return YoloClasses(named, "kpt_shape" in content)
 
 
-def _shape(cells: list[str], names: dict[int, str], place: str) -> Shape:
+def _shape(cells: list[str], classes: YoloClasses, place: str) -> Shape:
+    names, cells = classes.names, cells[:5] if classes.has_keypoints else cells
     try:
         kind, *values = map(float, cells)
     except ValueError:
@@ -37,7 +44,10 @@ def _shape(cells: list[str], names: dict[int, str], place: str) -> Shape:
     if not (kind >= 0 and kind.is_integer() and len(values) >= 4):
         raise R3NetError(f"{place}: expected a class number, then a box's centre and size or an outline's corners")
     if not all(-SLACK <= value <= 1 + SLACK for value in values):
-        raise R3NetError(f"{place}: its numbers should be shares of the image, from 0 to 1. Divide pixels by its size")
+        raise R3NetError(
+            f"{place}: its numbers should be shares of the image, from 0 to 1. Divide pixels by its size"
+            + ". If they are keypoints, give their kpt_shape in data.yaml" * (len(values) > 4)
+        )
     if names and int(kind) not in names:
         raise R3NetError(f"{place}: class {int(kind)} is not among the {len(names)} names. Add it to their file")
     if len(values) == 4:
@@ -50,12 +60,12 @@ def _shape(cells: list[str], names: dict[int, str], place: str) -> Shape:
     return Shape(area, names.get(int(kind), str(int(kind))), place, is_rectangle(area), area.bounds)
 
 
-def read_yolo(file: Path, names: dict[int, str]) -> Sketch:
+def read_yolo(file: Path, classes: YoloClasses) -> Sketch:
     shapes = []
     for number, line in enumerate(read_text(file).splitlines(), 1):
         if line := line.partition("#")[0].strip():
             # Commas part the numbers, unless spaces do and there is no decimal point.
             has_decimal_commas = "." not in line and len(line.split()) > 4
             cells = line.replace(",", ".").split() if has_decimal_commas else re.split(r"[\s,;]+", line)
-            shapes.append(_shape(cells, names, f"{file}, line {number}"))
+            shapes.append(_shape(cells, classes, f"{file}, line {number}"))
     return Sketch(shapes, (1, 1))
