@@ -10,24 +10,27 @@ from r3net import Captioner
 from r3net.artifacts.bundle import read_bundle
 from r3net.artifacts.cache import Cache, Entry
 from r3net.artifacts.checkpoint import read_checkpoint
+from r3net.artifacts.digests import digest_file
 from r3net.artifacts.export import default_settings, read_general_export
 from r3net.artifacts.feature_index import read_origins
 from r3net.artifacts.features import FeatureStore, read_rows
+from r3net.artifacts.files import read_versioned
 from r3net.artifacts.history import read_history
 from r3net.artifacts.label_summary import read_label_summary
 from r3net.artifacts.pairs import read_pairs
-from r3net.artifacts.predictions import decode_mask, read_predictions
-from r3net.artifacts.runs import read_run
+from r3net.artifacts.predictions import decode_mask, read_predictions, read_validation
+from r3net.artifacts.record import read_record
+from r3net.artifacts.runs import EXPERIMENT, EXPERIMENT_FORMAT, read_run
 from r3net.artifacts.scores import read_warnings
 from r3net.artifacts.seal import is_sealed
-from r3net.artifacts.shards import read_compared, read_ground, read_lines
+from r3net.artifacts.shards import read_compared, read_ground, read_lines, read_preview
 from r3net.artifacts.vocabulary import read_labels, read_vocabulary
 from r3net.predictors.normal.bank import Bank
 from tests.ingesting import ingest
-from tests.support import ROOT, paint
+from tests.support import ROOT, paint, read, squares
 
 FIXTURE = ROOT / "tests/fixtures/format1"
-THIRD = FIXTURE.with_name("format3")
+THIRD, FOURTH = FIXTURE.with_name("format3"), FIXTURE.with_name("format4")
 
 
 @pytest.fixture
@@ -140,3 +143,29 @@ def test_an_inspection_exports_own_files_open():
     bank = Bank.load(folder)
     assert (bank.names, bank.template.framing.grid, bank.template.side) == (["a.png", "b.png", "c.png"], (2, 2), 56)
     assert np.array_equal(bank.features, np.arange(96).reshape(3, 4, 8))
+
+
+@pytest.mark.parametrize("kind", ["model", "export"])
+def test_a_transformer_of_format_4_and_its_export_still_say_the_same(tmp_path, kind):
+    """The export's backbone is made up, to keep it small."""
+    for layer in dict.fromkeys(["model", kind]):
+        shutil.copytree(FOURTH / layer, tmp_path / "model", dirs_exist_ok=True)
+    squares(tmp_path, train=20)
+    said = Captioner.load(tmp_path / "model").caption(tmp_path / "test1_a.png", tmp_path / "test1_b.png")
+    stored = read(FOURTH / "said.json")[kind]
+    assert said.text == stored["caption"]
+    np.testing.assert_allclose(said.attention_after, stored["attention_after"], atol=0.01)
+
+
+def test_a_stored_experiment_opens_and_its_files_are_still_known_for_r3nets_own():
+    assert len(read_versioned(FOURTH / "grid" / EXPERIMENT, EXPERIMENT_FORMAT)["settings"]) == 2
+    assert read_validation(FOURTH)["captions"][1] == "a red square has appeared"
+    record = read_record(FOURTH / "grid")
+    assert (record.kind, len(record.files)) == ("Experiment", 4)
+    assert record.files == {name: [digest_file(FOURTH / "grid" / name)] for name in record.files}
+
+
+def test_a_shard_of_format_2_opens():
+    ground = read_ground(FOURTH / "map_shard")
+    assert [(one["box"], one["of"]) for one in ground.pieces] == [([90, 20, 110, 40], [0])]
+    assert read_preview(FOURTH / "map_shard").mode == "RGBA"
