@@ -36,6 +36,7 @@ def test_words_of_direction():
     labels = ["built", "Tree_Loss", "new building", "newt", "open", "added or removed", None]
     assert list(map(direction_of, labels)) == ["appeared", "gone", "appeared", None, None, None, None]
     assert list(map(thing_of, labels[:3])) == ["", "Tree", "building"]
+    assert thing_of("Construction site") == "Construction site"
     assert directions_told("trees are removed and a villa is built") == {"appeared", "gone"}
 
 

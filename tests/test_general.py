@@ -50,7 +50,10 @@ LEFT, RIGHT = (0, 40, 10, 50), (80, 40, 90, 50)
         ([Change("appeared", "hourglass", after_box=LEFT)], "an hourglass appeared on the left"),
         ([Change("gone", "scissors", before_box=LEFT)], "scissors are gone on the left"),
         ([Change("appeared", colour="red", after_box=RIGHT)], "something red appeared on the right"),
-        ([Change("appeared", "built", after_box=RIGHT)], "something appeared on the right"),
+        ([Change("gone", "collapsed building", before_box=RIGHT)], "a collapsed building is gone on the right"),
+        ([Change("gone", "camera lens", before_box=RIGHT)], "a camera lens is gone on the right"),
+        ([Change("gone", "camera lens", before_box=RIGHT)] * 2, "two camera lenses are gone on the right"),
+        ([Change("gone", "pieces of furniture", before_box=RIGHT)], "a piece of furniture is gone on the right"),
         ([Change("moved", "mug", before_box=RIGHT, after_box=LEFT)], "the mug moved to the left"),
         ([Change("moved", "mug", None, None, LEFT, RIGHT, place="above the plate")], "the mug moved above the plate"),
         ([Change("moved", "car", before_box=RIGHT, after_box=LEFT)] * 2, "two cars moved to the left"),
@@ -171,6 +174,13 @@ def test_many_small_changes_and_one_tiny_one_are_found(general):
     assert len(general.caption(*odd_scene("dense_changes")).regions) > 300
     regions = general.caption(*odd_scene("small_text")).regions
     assert overlaps([region.box for region in regions], [(1110, 423, 1158, 439)]).max() > 0.15
+
+
+@slow
+def test_a_zone_hides_the_same_ground_in_both_images_of_a_moved_camera(general):
+    pair = sorted(shared("odd_reports").glob("zone_moved_camera/*"), reverse=True)
+    changes = general.but(ignore="110,105,180,185").caption(*pair).changes
+    assert [(one.kind, one.label) for one in changes] == [("appeared", "boot")]
 
 
 @slow

@@ -41,6 +41,7 @@ class View(NamedTuple):
     missing: float = 0.0  # the share of the view that no zone leaves out, but that has no data
     spectra: Callable[[], np.ndarray] | None = None
     """Of rasters: reads every band, as `Scene.spectra` does, while the scene is open."""
+    unzoned: "Callable[[], View] | None" = None  # if a zone is blanked: a moved camera shows its ground elsewhere
 
 
 def _shrunk(box: Sequence[int], side: int) -> Size:
@@ -118,6 +119,7 @@ class Scene:
             self.before_size = self.size if self.warped else old.size
             self.zones = Zones(ignore, only, self.size, self.map)
             files.callback(self.zones.close)
+            self._has_zones = bool(self.zones.only or self.zones.ignore)
             self.warnings += self.zones.warnings
             self.is_plain = all(isinstance(image, Picture) and image.kind == "uint8" for image in self.images)
             self.is_huge = not self.is_plain and math.prod(self.size) > WHOLE_PIXELS
@@ -141,8 +143,9 @@ class Scene:
             elif border and not isinstance(image, Picture):
                 image.border = border
             if border:
+                share = f"{border.rough.mean():.0%}" if border.rough.mean() >= 0.01 else "under 1%"
                 self.warnings.append(
-                    f"The {name} image has a {border.name} border, {border.rough.mean():.0%} of it, which is taken "
+                    f"The {name} image has a {border.name} border, {share} of it, which is taken "
                     "to hold no data. --nodata nan compares it too."
                 )
 
@@ -164,7 +167,7 @@ class Scene:
         if all((kept := self.zones.kept(*strip)) is not None and not kept.any() for strip in _strips(box)):
             raise NothingToCompare("The zones leave nothing to compare. Change --ignore or --only.")
         names = " and ".join(str(image.path) for image in self.images if not isinstance(image, Picture))
-        where = " inside the zones" * bool(self.zones.only or self.zones.ignore)
+        where = " inside the zones" * self._has_zones
         raise NothingToCompare(
             f"{names if names.count(' and ') else 'The two images'} have no valid pixel in common{where}, so nothing "
             f"can be compared. {' '.join(self.warnings) or 'Check their nodata values, masks and alpha bands.'}"
@@ -227,6 +230,7 @@ class Scene:
             None if valid.all() else valid,
             sum(part[2] for part in parts) / valid.size,
             partial(self.spectra, tuple(box), size) if has_spectra else None,
+            partial(self.view, box, size, is_zoned=False) if is_zoned and self._has_zones and not valid.all() else None,
         )
 
     def spectra(self, box: Sequence[int], size: Size | None = None) -> np.ndarray:
@@ -251,7 +255,8 @@ class Scene:
             valid = present if valid is None else valid & present
         if valid is None:
             return View(old.image, new.image, None)
-        return View(_blanked(old.image, valid), _blanked(new.image, valid), valid, missing)
+        unzoned = partial(self.whole, is_zoned=False) if is_zoned and self._has_zones else None
+        return View(_blanked(old.image, valid), _blanked(new.image, valid), valid, missing, unzoned=unzoned)
 
     def preview(self, side: int) -> View:
         """Gives a view for people to look at, so the zones are not blanked."""

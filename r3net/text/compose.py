@@ -79,13 +79,9 @@ def _several(changes: list[Change], size: tuple[int, int]) -> str:
 
 
 def tell(changes: Sequence[Change], size: tuple[int, int]) -> str:
-    """Words the changes, as in "the mug moved to the right of the plate, and two cars are gone at the top": the first
-    three things.
-    """
+    """Words the first three things, as in "the mug moved to the left, and two cars are gone at the top"."""
     groups: dict[object, list[Change]] = defaultdict(list)
     for place, change in enumerate(changes):
-        if change.label and direction_of(change.label):  # a label such as "built" or "tree_loss" is no thing's name
-            change = replace(change, label=thing_of(change.label) or None)
         groups[(change.kind, change.label) if change.kind in (*VERBS, "moved") else place].append(change)
     told = list(groups.values())[:MOST_TOLD]
     phrases = [_several(group, size) if group[1:] else _one(group[0], size) for group in told]
@@ -97,13 +93,18 @@ def tell(changes: Sequence[Change], size: tuple[int, int]) -> str:
     )
 
 
+def _of_class(change: Change) -> Change:
+    """A trained model's class, such as "built" or "tree_loss", may be no thing's name."""
+    return replace(change, label=thing_of(change.label or "") or None) if direction_of(change.label) else change
+
+
 def compose(detections: Detections, size: tuple[int, int]) -> str:
-    """Words the regions, as in "two changes: a short at the top left, and a spur in the middle", unless it is of
-    things.
-    """
+    """Words things, or else regions, as in "two changes: a short at the top left, and a spur in the middle"."""
     regions = detections.regions
-    if detections.has_things or not regions or any(region.change in ("appeared", "gone") for region in regions):
+    if detections.has_things or not regions:
         return tell(detections.changes, size)
+    if any(region.change in ("appeared", "gone") for region in regions):
+        return tell(list(map(_of_class, detections.changes)), size)
     groups = Counter((region.label, place_of(region.box, size)) for region in regions).most_common(MOST_PHRASES)
     total = f"{number(len(regions))} change{'s' * (len(regions) > 1)}"
     if len(groups) == 1 and groups[0][0][0] is None:

@@ -12,6 +12,8 @@ _WENT = (
     r"|destruction|vanish(?:es|ed)?|loss(?:es)?|lost|cleared|felled|collapsed|deleted|no longer|torn down"
 )
 _WORDS = re.compile(rf"(?<![^\W_])(?:(?P<appeared>{_CAME})|(?P<gone>{_WENT}))(?![^\W_])", re.IGNORECASE)
+# Before another noun, the name of a process is part of a thing's name, as in "construction site".
+_COMPOUND = re.compile(r"\b(?:construction|demolition|destruction|growth|removal) (?!of\b)\w", re.IGNORECASE)
 
 
 def directions_told(text: str) -> set[str]:
@@ -26,8 +28,8 @@ def direction_of(label: str | None) -> str | None:
 
 
 def thing_of(label: str) -> str:
-    """The label without its direction: "tree" for "tree_loss", and nothing for "built"."""
-    return " ".join(re.findall(r"[^\W_]+", _WORDS.sub(" ", label)))
+    """Gives the label without its direction: "tree" for "tree_loss", and nothing for "built"."""
+    return label if _COMPOUND.search(label) else " ".join(re.findall(r"[^\W_]+", _WORDS.sub(" ", label)))
 
 
 def opposite(label: str, labels: Sequence[str]) -> str | None:

@@ -1,5 +1,6 @@
 """A name with its article or its number."""
 
+import re
 from functools import cache
 
 NUMBERS = ("no", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven", "twelve")
@@ -12,8 +13,8 @@ pasta, popcorn, rice, rubbish, rubble, rust, salt, sand, sauce, scaffolding, smo
 sugar, sushi, tape, tea, text, toilet paper, vegetation, water, wine, wood
 """
 _PAIRED = """
-binoculars, fireworks, french fries, glasses, goggles, headphones, jeans, pliers, scissors, stairs, sunglasses, tongs,
-trousers
+binoculars, fireworks, french fries, fries, glasses, goggles, headphones, jeans, overalls, pliers, scissors, stairs,
+sunglasses, suspenders, sweat pants, tights, tongs, trousers
 """
 UNCOUNTED, PAIRED = (frozenset(map(str.strip, words.split(","))) for words in (_UNCOUNTED, _PAIRED))
 
@@ -24,12 +25,14 @@ def number(count: int) -> str:
 
 @cache
 def _forms(label: str) -> tuple[str, str, str]:
-    """The singular, the plural and the article."""
+    """Gives the singular, the plural and the article. The library knows "lens", but not "camera lens"."""
     from inflex import Noun  # only a sentence with a name needs it
 
-    noun = Noun(label)
-    one = label if noun.is_singular() else noun.singular()
-    return one, Noun(one).plural(), Noun(one).indef_article()
+    phrase, *rest = re.split("( (?:of|at|in|on|for|with) )", label, maxsplit=1)
+    start, space, head = phrase.rpartition(" ")
+    head = head if Noun(head).is_singular() else Noun(head).singular()
+    one, many = ("".join([start, space, form, *rest]) for form in (head, Noun(head).plural()))
+    return one, many, Noun(one).indef_article()
 
 
 def singular(label: str) -> str:

@@ -5,6 +5,7 @@ from functools import cached_property
 import cv2
 import numpy as np
 
+from r3net.io.scene import BLANK
 from r3net.predictors.general.frames import MATCHING, MEANING, EncodedImage
 from r3net.predictors.general.pixels import DARK, difference, in_one_light
 from r3net.predictors.general.words import unit
@@ -29,15 +30,29 @@ def _balanced(old: np.ndarray, new: np.ndarray) -> list[np.ndarray]:
 
 class AlignedPair:
     def __init__(
-        self, before: EncodedImage, after: EncodedImage, valid: np.ndarray | None, aligns: bool = True
+        self,
+        before: EncodedImage,
+        after: EncodedImage,
+        valid: np.ndarray | None,
+        aligns: bool = True,
+        unzoned: tuple[EncodedImage, np.ndarray | None] | None = None,
     ) -> None:
-        self.frames, self.shape, self.motion = (before, after), after.pixels.shape[:2], np.eye(3)
+        """`unzoned` is the before image with no zone blanked, and where it has data."""
+        self.shape, self.motion, shown = after.pixels.shape[:2], np.eye(3), valid
         self.grid, self.fine = after.grid, (FINE * after.grid[0], FINE * after.grid[1])
-        if aligns:
-            self.motion = register(before.keypoints, after.keypoints, [one.patches[MATCHING] for one in self.frames])
+        if aligns:  # two blanks in one place would match, and hold the camera still
+            whole = unzoned[0] if unzoned else before
+            self.motion = register(whole.keypoints, after.keypoints, [one.patches[MATCHING] for one in (whole, after)])
+        if unzoned and valid is not None and not np.array_equal(self.motion, np.eye(3)):
+            pixels, shown = unzoned[0].pixels, unzoned[1]
+            kept = warp(valid.view(np.uint8), np.linalg.inv(self.motion), pixels.shape)
+            before = EncodedImage(np.where(kept[..., None], pixels, np.uint8(BLANK)), before.encoders)
+        self.frames = before, after
         self.overlap = self.shared = overlap(self.motion, self.shape)
-        if valid is not None:  # a zone is blank in both images, and the before image's blank moves with it
-            self.shared = self.overlap & valid & (warp(valid.view(np.uint8), self.motion, self.shape) > 0)
+        if valid is not None:  # missing data is blank in both images, and the before image's blank moves with it
+            self.shared = self.overlap & valid
+            if shown is not None:
+                self.shared &= warp(shown.view(np.uint8), self.motion, self.shape) > 0
             if not self.shared.any():  # a sliver of data, which the motion would lose
                 self.motion, self.overlap, self.shared = np.eye(3), np.ones_like(valid), valid
         self.overlap_mask = self.shared if valid is None else self.shared | ~valid

@@ -73,8 +73,14 @@ class GeneralPredictor(Predictor):
 
     def prepare(self, view: View) -> Prepared:
         after = _shrunk(view.after, LARGEST_SIDE)
-        valid = None if view.valid is None else resize(view.valid, after.shape) > 0.5
-        return Prepared([_shrunk(view.before, max(after.shape)), after], None, view.after.size, valid)
+
+        def before_and_valid(view: View) -> tuple[np.ndarray, np.ndarray | None]:
+            valid = None if view.valid is None else resize(view.valid, after.shape) > 0.5
+            return _shrunk(view.before, max(after.shape)), valid
+
+        before, valid = before_and_valid(view)
+        unzoned = before_and_valid(view.unzoned()) if view.unzoned and self.aligns else None
+        return Prepared([before, after], None, view.after.size, valid, unzoned)
 
     def _frame(self, pixels: np.ndarray) -> EncodedImage:
         name = identity(pixels)
@@ -112,6 +118,6 @@ class GeneralPredictor(Predictor):
         if sum(differs) > 1 and not self.notes["device"].startswith("cpu"):
             encode([frame for both, does in zip(frames, differs, strict=True) if does for frame in both])
         for one, (old, new), does in zip(pairs, frames, differs, strict=True):
-            yield (
-                self._compare(AlignedPair(old, new, one.valid, self.aligns), one.size) if does else Prediction(one.size)
-            )
+            unzoned = one.extra and (self._frame(one.extra[0]), one.extra[1])
+            pair = AlignedPair(old, new, one.valid, self.aligns, unzoned) if does else None
+            yield self._compare(pair, one.size) if pair else Prediction(one.size)
