@@ -5,9 +5,12 @@ import pytest
 from PIL import ExifTags, Image
 
 from pipeline.pages.timeline import clock
+from r3net import R3NetError
 from r3net.io.frames.stills import Frame, Stills
 from r3net.io.frames.video import Video
+from r3net.timeline.timeline import open_frames
 from tests.filming import picture, write_video
+from tests.support import shared
 
 FRAMES = [picture(("car", 4 * n, 40), seed=n).resize((96, 64)) for n in range(20)]
 NAMES = ExifTags.Base
@@ -102,3 +105,17 @@ def test_times_read_as_on_a_player():
         "1:02:03",
         "0:01.5",
     ]
+
+
+def test_a_recorders_files_are_one_video(tmp_path):
+    for name in ("part9.mp4", "part10.mp4"):
+        write_video(tmp_path / name, FRAMES[:5], 5)
+    frames = list(open_frames(tmp_path, 0))
+    assert times(frames) == pytest.approx([n / 5 for n in range(10)])
+    assert frames[6].moment.name.endswith("part10.mp4#t=0.2")
+
+
+@pytest.mark.parametrize(("name", "cause"), [("cam.ts", "other stream numbers"), ("ycgco.mp4", "colours")])
+def test_what_ffmpeg_reads_only_in_part_is_refused(name, cause):
+    with pytest.raises(R3NetError, match=cause):
+        [frame.pixels((16, 16)) for frame in Video(shared("odd_reports") / "joined_ts" / name, 1)]

@@ -20,7 +20,7 @@ from r3net.timeline.watcher import Watcher
 
 if TYPE_CHECKING:
     from r3net.captioner import Captioner
-    from r3net.io.frames.video import Video
+    from r3net.io.frames.video import Recording
 
 FORMAT = 1
 EVENTS, TRACKS, PICTURES = "events.jsonl", "tracks.jsonl", "timeline-pictures"
@@ -29,16 +29,17 @@ VIDEO_SIDE, STILL_SIDE = 384, 768  # of the small frames
 MOST_LISTED = 100
 
 
-def open_frames(source: Path, every: float | None = None) -> "Stills | Video":
+def open_frames(source: Path, every: float | None = None) -> "Stills | Recording":
     """Refuses what gives no two frames, before any model has to load."""
-    if os.path.isdir(source):
-        frames: Stills | Video = Stills([source / path for path in images_in(source, "*")], every)
-    elif os.path.isfile(source):
+    if not os.path.exists(source):
+        raise R3NetError(f"{source} does not exist. Name a video, or a folder of stills or of a recorder's files.")
+    if os.path.isdir(source) and (stills := images_in(source, "*")):
+        frames: Stills | Recording = Stills([source / path for path in stills], every)
+    else:
         from r3net.io.frames import video  # stills do without FFmpeg
 
-        frames = video.Video(source, 1.0 if every is None else every, FOLLOWING_SECONDS)
-    else:
-        raise R3NetError(f"{source} does not exist. Name a folder of stills, or a video.")
+        files = [source / path for path in images_in(source, "*", video.ENDINGS)] if source.is_dir() else [source]
+        frames = video.Recording(files, 1.0 if every is None else every, FOLLOWING_SECONDS)
     count, fault = 0, ""
     for frame in frames:
         if isinstance(frame, R3NetError):
@@ -51,7 +52,7 @@ def open_frames(source: Path, every: float | None = None) -> "Stills | Video":
 class Timeline:
     """`run` writes events.jsonl, tracks.jsonl and their thumbnails. The attributes then say what was compared."""
 
-    def __init__(self, frames: "Stills | Video", captioner: "Captioner", min_seconds: float = 0.0) -> None:
+    def __init__(self, frames: "Stills | Recording", captioner: "Captioner", min_seconds: float = 0.0) -> None:
         self.frames, self.captioner, self.min_seconds = frames, captioner, min_seconds
         self.counts, self.skipped, self.warnings = Counter[str](), list[str](), list[str]()
         self.tracks: list[Track] = []

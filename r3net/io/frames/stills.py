@@ -62,6 +62,13 @@ class Still(Frame):
             return np.asarray(scene.view((0, 0, *self.size), size).after)
 
 
+def by_name(paths: list[Path]) -> list[Path]:
+    """Puts 2 before 10."""
+    from natsort import natsorted, ns
+
+    return natsorted(paths, alg=ns.PATH | ns.IGNORECASE)
+
+
 def taken_at(path: Path) -> datetime | None:
     """Not by the tag DateTime, which is when the file was last changed."""
     with suppress(Exception), Image.open(path, formats=FORMATS) as image:  # a bad file is reported when its turn comes
@@ -94,10 +101,8 @@ class Stills:
     """
 
     def __init__(self, paths: list[Path], every: float | None) -> None:
-        from natsort import natsorted, ns
-
         self.every, self.warnings = every, list[str]()
-        self.paths = natsorted(paths, alg=ns.PATH | ns.IGNORECASE)
+        self.paths = by_name(paths)
         self.times = {path: time for path in self.paths if (time := taken_at(path))}
         self.untimed = next((path for path in self.paths if path not in self.times and _is_readable(path)), None)
         self.instants = {} if self.untimed else _comparable(self.times)

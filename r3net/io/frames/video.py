@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import av
 import av.format
@@ -13,13 +14,14 @@ from PIL import Image
 
 from r3net.artifacts.errors import R3NetError
 from r3net.io.files.formats import Bands
-from r3net.io.frames.stills import Frame, Moment
+from r3net.io.frames.stills import Frame, Moment, by_name
 from r3net.io.pictures.sources import MAX_PIXELS
 
 # FFmpeg would also open playlists, which can name any other file or address.
 CONTAINERS = (
     "mov,matroska,avi,mpegts,mpeg,flv,asf,ogg,mxf,dv,gif,apng,h264,hevc,m4v,mjpeg,mpegvideo,ivf,yuv4mpegpipe,dhav"
 )
+ENDINGS = (".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".ts", ".mts", ".mpg", ".flv", ".dav", ".h264", ".wmv")
 LONGEST_STEP = 10.0  # seconds; in a broadcast format, a longer one is a joint between recordings, as FFmpeg takes it
 
 
@@ -35,17 +37,21 @@ class VideoFrame(Frame):
         size = (frame.height, frame.width) if self.is_turned else (frame.width, frame.height)
         super().__init__(moment, size, is_sampled)
 
-    def _upright(self, stored: av.VideoFrame) -> np.ndarray:
+    def _upright(self, scaler: VideoReformatter, **options: Any) -> np.ndarray:
+        try:
+            stored = scaler.reformat(self.frame, format="rgb24", **options)
+        except av.FFmpegError:
+            raise R3NetError(f"{self.moment.name}: FFmpeg can't convert its colours. Save it as H.264.") from None
         pixels = stored.to_ndarray().swapaxes(0, 1) if self.is_turned else stored.to_ndarray()
         return np.ascontiguousarray(pixels[:: self.steps[0], :: self.steps[1]])
 
     @cached_property
     def image(self) -> Image.Image:
-        return Image.fromarray(self._upright(VideoReformatter().reformat(self.frame, format="rgb24")))
+        return Image.fromarray(self._upright(VideoReformatter()))
 
     def pixels(self, size: tuple[int, int], bands: Bands = ()) -> np.ndarray:
         width, height = size[::-1] if self.is_turned else size
-        return self._upright(self.scaler.reformat(self.frame, width, height, "rgb24", interpolation="AREA"))
+        return self._upright(self.scaler, width=width, height=height, interpolation="AREA")
 
 
 class Clock:
@@ -69,6 +75,7 @@ class Video:
 
     def __init__(self, path: Path, every: float, between: float = math.inf) -> None:
         self.path, self.every, self.between, self.warnings = path, every, between, list[str]()
+        self.start = self.end = 0.0  # seconds into the recording that it is a part of
 
     def _open(self) -> av.container.InputContainer:
         options = {"format_whitelist": CONTAINERS, "protocol_whitelist": "file"}
@@ -94,11 +101,17 @@ class Video:
                 if (stamp := packet.dts if packet.pts is None else packet.pts) is not None and packet.time_base:
                     reached = max(reached, float((stamp + (packet.duration or 0)) * packet.time_base))
                 decoded = stream.decode(packet) if packet.stream.index == stream.index else []
+            except IndexError:  # PyAV knows only the streams that the file starts with, and has skipped the others
+                raise R3NetError(
+                    f"{self.path} joins recordings with other stream numbers, and only the first can be read. "
+                    "Put the recordings in a folder, as they were, and name that."
+                ) from None
             except av.FFmpegError as error:
                 yield R3NetError(f"{self.path}, after {time:g} s: unreadable ({error.strerror})")
                 continue
             for frame in decoded:
                 time = clock(frame.time)
+                self.end = self.start + time + clock.step
                 is_damaged = frame.is_corrupt or (packet.is_corrupt and not may_jump)  # a joint is marked so too
                 yield R3NetError(f"{self.path}, at {time:g} s: the frame is damaged") if is_damaged else (frame, time)
         counted = stream.frames / float(stream.average_rate or math.inf) if file.format.name == "avi" else 0
@@ -113,7 +126,8 @@ class Video:
         scaler, spans = VideoReformatter(), (-1, -1)
 
         def taken(frame: av.VideoFrame, time: float, is_sampled: bool) -> Frame:
-            return VideoFrame(frame, Moment(f"{self.path}#t={time:.10g}", time, time), is_sampled, scaler)
+            seconds = round(self.start + time, 3)
+            return VideoFrame(frame, Moment(f"{self.path}#t={time:.10g}", seconds, seconds), is_sampled, scaler)
 
         held: tuple[av.VideoFrame, float, bool, bool] | None = None  # until it is known not to be the last
         with self._open() as file:
@@ -134,3 +148,21 @@ class Video:
                 held, spans = (frame, time, now[0] != spans[0], now[1] != spans[1]), now
             if held:
                 yield taken(*held[:2], True)
+
+
+class Recording:
+    """A recorder's consecutive files as one video. They play on without a gap, in the order of their names."""
+
+    def __init__(self, paths: list[Path], every: float, between: float) -> None:
+        self.every, self.parts = every, [Video(path, every, between) for path in by_name(paths)]
+
+    @property
+    def warnings(self) -> list[str]:
+        return [warning for part in self.parts for warning in part.warnings]
+
+    def __iter__(self) -> Iterator[Frame | R3NetError]:
+        start = 0.0
+        for part in self.parts:
+            part.start = part.end = start
+            yield from part
+            start = part.end
