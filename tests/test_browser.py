@@ -120,7 +120,7 @@ def test_a_poor_report_says_so_and_its_cards_explain_themselves(mixed, page):
     expect(page.locator(".bars:visible")).to_have_count(1)
     page.check("#controls [name=maps]")
     expect(card(page, "overlooked").locator(".map:visible")).to_have_count(2)
-    expect(card(page, "overlooked").locator(".about-maps")).to_contain_text("saw no change")
+    expect(card(page, "overlooked").locator(".about-maps")).to_contain_text("reported no change")
     for query, ids in (("red", ["exact"]), ("appear", ["three", "half"]), ("mislab", ["mislabelled"]), ("(", [])):
         page.fill("#search", query)
         expect(page.locator("article .id")).to_have_text(ids)

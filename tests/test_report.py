@@ -15,8 +15,10 @@ FOUND = {"hits": [True], "missed": []}
 
 def test_published_scores_need_the_full_dataset(demo):
     full = FULL_SIZES["spot_the_diff"]
-    assert published_scores("spot_the_diff", "r3net_ssp", full)["all"]["CIDEr"] == 36.6
-    assert published_scores("spot_the_diff", "r3net_ssp", full | {"train": 32}) == {}
+    settings = {"dataset": "spot_the_diff", "variant": "r3net_ssp", "protocol": ""}
+    assert published_scores(settings, full)["all"]["CIDEr"] == 36.6
+    assert published_scores(settings, full | {"train": 32}) == {}
+    assert published_scores(settings | {"protocol": "multi_change"}, full) == {}
     assert 'class="published"' not in (demo.out() / "report.html").read_text()
 
 
@@ -41,6 +43,7 @@ def test_published_scores_need_the_full_dataset(demo):
         ({}, "a car left", "right"),
         ({}, "a van left", "not judged"),
         ({}, "trees grew", "wrong"),
+        (FOUND | {"changed": False, "detected": False}, "a van left", "partly right"),
     ],
 )
 def test_a_pairs_grade(judged, caption, expected):

@@ -95,6 +95,7 @@ def test_controls_hold_for_one_request_and_its_zones_add_to_the_servers():
     assert boxes(app, min_area="4000") == set()
     assert boxes(app, sensitivity="", ignore="") == boxes(app) == {LEFT, RIGHT}
     assert boxes(app_of(Reddening(), ignore="0,0,150,150"), ignore="250,0,400,150") == set()
+    assert "shares of the image" in post(app, **PAIR, ignore="0.1,0.1,0.5,0.5")[1]["error"]
     assert '"sensitivty" was not used' in post(app, **PAIR, sensitivty="1")[1]["warnings"][0]
 
 

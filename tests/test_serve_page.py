@@ -103,6 +103,7 @@ def test_the_slider_answers_with_no_request_and_rows_match_outlines(address, mod
     rows(page).nth(2).hover()
     expect(page.locator("#after .tag.lit")).to_have_text("3 appeared")
     assert page.locator("#after .tag.lit").bounding_box()["height"] >= 18
+    assert Image.open(io.BytesIO(download(page, "Picture")[1])).format == "JPEG"
     name, mask = download(page, "Mask")
     assert (name, np.count_nonzero(Image.open(io.BytesIO(mask)))) == ("before-after-mask.png", 3 * 60 * 60)
 

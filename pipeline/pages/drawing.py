@@ -3,6 +3,7 @@
 import base64
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -72,6 +73,7 @@ def shade(said: Caption) -> str | None:
 def downloads(said: Caption, scene: Scene) -> dict[str, str]:
     """The ending of each file's name → its bytes, in base 64."""
     writers: dict[str, Callable[[Path], None]] = {"mask.png": Image.fromarray(said.mask).convert("L").save}
+    writers["figure.jpg"] = partial(said.figure().save, quality=90)
     if scene.place:
         writers["mask.tif"] = said.write_tiff
     if scene.place and scene.place.is_on_earth:

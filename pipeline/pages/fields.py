@@ -35,6 +35,8 @@ def _zones(request: Request, field: str) -> tuple[str, ...]:
     boxes = [BOX.fullmatch(text) for text in request.values.getlist(field) if text.strip()]
     if not all(boxes) or field in request.files:
         raise R3NetError(f'"{field}" must be a box, in pixels of the after image: left,top,right,bottom.')
+    if any(box and max(map(float, box.groups())) <= 1 and "." in box[0] for box in boxes):
+        raise R3NetError(f'"{field}" seems to be in shares of the image. Give it in pixels: left,top,right,bottom.')
     if len(boxes) > MOST_ZONES:
         raise R3NetError(f'"{field}" has over {MOST_ZONES} boxes. Start the server with --{field} and a mask image.')
     return tuple(",".join(box.groups()) for box in boxes if box)

@@ -2,7 +2,7 @@
 const SIDES = document.body.dataset.sides.split(","); // those that the user gives
 const STOPS = JSON.parse(document.body.dataset.stops);
 const LIMIT = Number(document.body.dataset.limit);
-const DOWNLOADS = { "result.json": "JSON", "mask.png": "Mask", "mask.tif": "Mask as GeoTIFF", "regions.geojson": "GeoJSON" };
+const DOWNLOADS = { "figure.jpg": "Picture", "result.json": "JSON", "mask.png": "Mask", "mask.tif": "Mask as GeoTIFF", "regions.geojson": "GeoJSON" };
 const AGES = { before: -1, pre: -1, old: -1, earlier: -1, ref: -1, reference: -1, template: -1, after: 1, post: 1, new: 1, later: 1 };
 // Each slot has its `image`, and perhaps an `upload` that will replace it. Swapping moves both.
 const slots = { before: {}, after: {} };
@@ -92,9 +92,14 @@ async function ask(job) {
     if (requests !== comparison?.requests) return null;
     for (const stop of stops) results.set(stop.sensitivity, { ...results.get(stop.sensitivity), ...stop });
     Object.assign(comparison, rest);
+    if (comparison.hasFailed) say("problem", "");
+    comparison.hasFailed = false;
     return stops[0];
   } catch (error) {
-    if (requests === comparison?.requests) say("problem", sentence(error));
+    if (requests === comparison?.requests) {
+      say("problem", sentence(error));
+      comparison.hasFailed = true;
+    }
     return null;
   } finally {
     requests.delete(job);
@@ -271,11 +276,15 @@ byId("zoning").addEventListener("submit", (event) => {
   event.preventDefault();
   addZone(event.target.box.value.split(",").map((edge, place) => Math.min(1, edge / slots.after.image.size[place % 2])));
 });
-byId("naming")?.addEventListener("submit", (event) => {
-  event.preventDefault();
+function applyNames() {
   names = byId("names").value;
   compareAnew();
+}
+byId("naming")?.addEventListener("submit", (event) => {
+  event.preventDefault();
+  applyNames();
 });
+byId("names")?.addEventListener("input", ({ target }) => target.value.trim() || applyNames()); // or they would hold unseen
 byId("copy").addEventListener("click", async () => {
   getSelection().selectAllChildren(byId("caption"));
   const copied = await navigator.clipboard?.writeText(byId("caption").textContent).then(() => true, () => false);

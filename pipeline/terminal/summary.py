@@ -46,7 +46,8 @@ def _notes(scores: dict[str, Any]) -> list[str]:
 def _results(folder: Path) -> list[str]:
     scores, blocks = read_scores(folder), []
     if groups := {name: group for name, group in groups_of(scores).items() if not name.startswith("type")}:
-        blocks.append(score_table(groups | {"image-blind": scores["diagnostics"]["blind"]}, HEADLINE))
+        overall_rows = {"all": groups["all"], "all, image-blind": scores["diagnostics"]["blind"]}
+        blocks.append(score_table(overall_rows | groups, HEADLINE))
     rows = [[name, *map(number, row.values())] for name, row in region_rows(scores)]
     overall = [row for row in rows if not row[0].startswith("label")]
     if rows := rows if len(rows) - len(overall) <= MOST_ROWS else overall:

@@ -29,7 +29,7 @@ def curves(history: dict[str, Any]) -> list[dict[str, Any]]:
         top, last = float(values.max()) or 1.0, part["step"]
         points = " ".join(f"{100 * x / last:.1f},{100 - 100 * y / top:.1f}" for x, y in zip(steps, values, strict=True))
         points += f" {points}" * (len(rows) == 1)  # a line of one point is not drawn
-        kept = 100 * part.get("best_step", last) / last
+        kept = part.get("best_step", last)
         drawn.append(
             {
                 "title": title,
@@ -37,7 +37,8 @@ def curves(history: dict[str, Any]) -> list[dict[str, Any]]:
                 "y": ticks(top),
                 "x": ticks(last, 1),
                 "last": float(values[-1]),
-                "kept": kept,
+                "kept": 100 * kept / last,
+                "kept_step": kept,
             }
         )
     return drawn

@@ -57,6 +57,8 @@ def _of_words(pair: Pair, caption: str, judged: dict[str, Any]) -> Grade:
 
 def grade(pair: Pair, caption: str, judged: dict[str, Any], tells_regions: bool = False) -> Grade:
     """`tells_regions` says that the caption claims no more than the regions, under the dataset's own labels."""
+    if judged["changed"] is False and True in judged.get("hits", []):
+        return Grade(PARTLY, "The labels disagree: the pair counts as unchanged, but it finds a region that is marked.")
     if judged["detected"] is False or (judged["changed"] and says_no_change(caption)):
         return Grade(WRONG, "It misses the change." if judged["changed"] else "It sees a change where there is none.")
     words, regions = _of_words(pair, caption, judged), _of_regions(judged)

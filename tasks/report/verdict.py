@@ -56,7 +56,7 @@ def _answer(scores: dict[str, Any], writes: bool) -> tuple[bool, str]:
         return True, "This model is better than looking at nothing."
     if lead and sum(lead) <= 0:
         return False, "This model is no better than looking at nothing."
-    return False, "These test pairs are too few to tell whether this model is better than looking at nothing."
+    return False, "These pairs are too few to tell whether this model is better than looking at nothing."
 
 
 def _reasons(scores: dict[str, Any], writes: bool) -> list[str]:

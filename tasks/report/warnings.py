@@ -26,7 +26,8 @@ def _against_baselines(scores: dict[str, Any], writes: bool) -> list[str]:
 
 
 def _shrinking(dataset: Dataset, bundle: Bundle) -> list[str]:
-    side = median(max(size) for size in dataset.sizes.values())
+    """Only training shrinks a large image. `Evaluate` tiles it, or has a warning of its own."""
+    side = median(max(dataset.size(pair)) for pair in dataset.pairs)
     uses = [("captions", bundle.backbone["image_size"], "--image-size")] * bundle.vocabulary.has_words
     uses += [
         ("regions", part.config["side"], "--region-size") for name, part in bundle.parts.items() if name == "regions"
@@ -53,5 +54,5 @@ def warnings(
     if (count := len(dataset.split("test"))) < FEW_PAIRS:
         found.append(f"The test set is too small to tell much: another set of {count} would score quite differently.")
     if (share := scores["diagnostics"]["unfamiliar"] or 0) > OFTEN_UNFAMILIAR:
-        found.append(f"{share:.0f}% of the test pairs are unlike the images that the model was trained on.")
-    return found + (_shrinking(dataset, bundle) if bundle else []) + dataset.leaks + dataset.warnings
+        found.append(f"{share:.0f}% of the scored pairs are unlike the images that the model was trained on.")
+    return found + (_shrinking(dataset, bundle) if bundle and history else []) + dataset.leaks + dataset.warnings

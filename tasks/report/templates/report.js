@@ -75,7 +75,7 @@ function addPictures(card, pair, details, isLarge) {
   part(".key").append(...kinds.flatMap((kind) => [element("i", `${count(details.counts[kind])} ${KINDS[kind]}`, kind), " "]));
   if (kinds.reduce((sum, kind) => sum + details.counts[kind], 0) > details.outlines.length) part(".key").append(`Only ${details.outlines.length} are drawn.`);
   if (!details.maps.length) part(".about-maps").append("No attention map: the model looked at no place more than at another.");
-  else if (!details.changed) part(".about-maps").append("The model saw no change. The map shows where it looked most.");
+  else if (!details.changed) part(".about-maps").append("The model reported no change. The map shows where it looked most.");
 }
 
 function addDetails(card, pair, details) {
@@ -83,7 +83,7 @@ function addDetails(card, pair, details) {
   const hasWeights = details.weights.length > 0;
   if (hasWeights) part(".caption").replaceChildren(...pair.caption.split(" ").flatMap((word, place) => [weighted(word, details.weights[place]), " "]));
   part(".bars").hidden = !hasWeights;
-  const strength = details.change_probability === null ? details.score !== null && `score ${details.score.toFixed(2)}` : `probability of change ${details.change_probability.toFixed(2)}`;
+  const strength = details.change_probability === null ? details.score !== null && `score ${details.score.toFixed(2)}` : `probability of change ${details.change_probability.toFixed(2)}${details.change_probability >= 0.5 && !details.changed ? ", though its caption or its regions tell of none" : ""}`;
   part(".facts").textContent = [part(".facts").textContent, strength].filter(Boolean).join(" · ");
   const cautions = [...(details.unfamiliar ? ["Unlike the training images."] : []), ...(details.warnings ?? [])];
   part(".cautions").hidden = !cautions.length;
@@ -120,13 +120,15 @@ function finder(word) {
   const letters = [...word];
   const start = `(?<!${edge(letters[0])})${word.replace(/[\\^$.*+?()[\]{}|/]/g, "\\$&")}`;
   const whole = new RegExp(`${start}(?!${edge(letters.at(-1))})`, "u");
-  return pairs.some((pair) => whole.test(pair.text)) ? whole : new RegExp(start, "u");
+  return pairs.some((pair) => whole.test(pair.text)) ? whole : Object.assign(new RegExp(start, "u"), { prefix: word });
 }
 
 function chosen() {
   const [query, grade, type, order] = ["search", "grade", "type", "order"].map((id) => byId(id).value);
   const wanted = query.trim().toLowerCase();
   const words = wanted.split(/\s+/).filter(Boolean).map(finder);
+  const prefixes = words.filter((word) => word.prefix).map((word) => `“${word.prefix}”`).join(" or ");
+  byId("prefixes").textContent = prefixes && `No pair has the whole word ${prefixes}, so words that start so count.`;
   const isNamed = (pair) => pair.id.toLowerCase() === wanted;
   return pairs
     .filter((pair) => (!grade || pair.grade === grade) && (!type || pair.type === type) && words.every((word) => word.test(pair.text)))
