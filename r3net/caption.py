@@ -61,6 +61,8 @@ class Caption:
     """(steps, 3): each word's weight on before, difference and after, if a decoder wrote the text."""
     reference: Path | None = field(default=None, repr=False)
     """The normal image that stands in for the before image."""
+    threshold: float | None = None
+    """With normal images: the score from which a part is rejected."""
     origin: Origin | None = field(default=None, repr=False)
 
     @cached_property
@@ -83,6 +85,11 @@ class Caption:
         return bool(self.detections)
 
     @property
+    def hidden(self) -> int:
+        """How many changes `look_for` left out."""
+        return len(self.detections.hidden)
+
+    @property
     def attention_before(self) -> np.ndarray:
         return self.attention[0]
 
@@ -100,10 +107,12 @@ class Caption:
         return {
             "changed": self.changed,
             "score": round(self.score, 6),
+            **({} if self.threshold is None else {"threshold": round(self.threshold, 6)}),
             "change_probability": None if self.change_probability is None else round(self.change_probability, 4),
             "unfamiliar": self.unfamiliar,
             "changes": [change.as_json() for change in self.changes],
             "regions": [region.as_json() for region in self.regions],
+            "hidden": self.hidden,
             "compared": min(round(self.compared, 4), 1.0 if self.skipped is None else 0.9999),
             "warnings": list(self.warnings),
         }

@@ -12,7 +12,7 @@ from r3net.artifacts.errors import R3NetError
 from r3net.artifacts.export import default_settings, kind_of
 from r3net.artifacts.recipe import restore
 from r3net.caption import Caption
-from r3net.controls import Controls
+from r3net.controls import Controls, check_without_normal
 from r3net.io.pictures.sources import ImageSource
 from r3net.io.zones.zones import parse_zone
 from r3net.predictors.loading import load_predictor
@@ -67,6 +67,7 @@ class Captioner(Runner):
         nodata: float | None = None,
         normal: str | os.PathLike | None = None,
         false_alarms: float | None = None,
+        threshold: float | None = None,
     ) -> "Captioner":
         """`model` is a model folder, an exported one or a Hugging Face repo id. Without it, the general model.
 
@@ -75,14 +76,14 @@ class Captioner(Runner):
         given: dict[str, Any] = {"beam_size": beam_size, "tile": tile, "look_for": _names(look_for or None)}
         given["bands"] = bands if bands is None or isinstance(bands, str) else tuple(bands)
         given |= {"sensitivity": sensitivity, "min_area": min_area, "ignore": ignore, "only": only, "align": align}
-        given |= {"nodata": nodata, "normal": normal, "false_alarms": false_alarms}
+        given |= {"nodata": nodata, "normal": normal, "false_alarms": false_alarms, "threshold": threshold}
         folder = None if model is None else find_model(model)
         settings = default_settings(folder) if folder else {}
         settings |= {
             name: one for name, one in given.items() if not (one is None or (isinstance(one, str) and not one))
         }
-        if false_alarms is not None and not settings.get("normal") and not (folder and kind_of(folder) == "normal"):
-            raise R3NetError("--false-alarms is for --normal. Add that, or leave it out.")
+        if not settings.get("normal") and not (folder and kind_of(folder) == "normal"):
+            check_without_normal(given)
         return cls.from_settings(folder, settings, weights, device, variant)
 
     @classmethod

@@ -3,11 +3,20 @@
 import math
 import os
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any, Literal
 
+from r3net.artifacts.errors import R3NetError
+
 _AREA = re.compile(r"(\d+\.?\d*(?:e\+?\d+)?|\.\d+) ?(m2|m²|px)?", re.IGNORECASE)
+
+
+def check_without_normal(given: Mapping[str, Any]) -> None:
+    for name in ("false_alarms", "threshold"):
+        if given.get(name) is not None:
+            raise R3NetError(f"--{name.replace('_', '-')} is for --normal. Add that, or leave it out.")
 
 
 def _zones(given: Any) -> tuple[str, ...]:
@@ -35,6 +44,8 @@ class Controls:
     """A folder of images of how things should look, in place of a before image."""
     false_alarms: float = 0.05
     """With --normal: the share of normal images that may be called changed. Default: 0.05."""
+    threshold: float | None = None
+    """With --normal: the score from which a part is rejected, in place of the one that --false-alarms gives."""
 
     def __post_init__(self) -> None:
         try:
@@ -47,6 +58,8 @@ class Controls:
             raise ValueError("--sensitivity must be from 0 to 1")
         if not (isinstance(self.false_alarms, Real) and 0 < self.false_alarms < 1):
             raise ValueError("--false-alarms must be a share between 0 and 1, such as 0.05")
+        if self.threshold is not None and not (isinstance(self.threshold, Real) and 0 < self.threshold < math.inf):
+            raise ValueError("--threshold must be a score above 0, such as 1.5")
         if self.min_area and not _AREA.fullmatch(self.min_area):
             raise ValueError(f"--min-area can't be {self.min_area}. Give pixels, as in 200, or metres, as in 50m2")
         if self.align not in ("auto", "none"):

@@ -74,6 +74,7 @@ def test_a_moved_thing_keeps_both_its_regions_or_neither():
         {"ignore": 5},
         {"ignore": "1,2,3"},
         {"false_alarms": 0},
+        {"threshold": 1.5},
         {"false_alarms": 0.1},  # with no normal images
     ],
 )

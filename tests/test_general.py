@@ -184,6 +184,14 @@ def test_a_zone_hides_the_same_ground_in_both_images_of_a_moved_camera(general):
 
 
 @slow
+@pytest.mark.parametrize("tile", [None, 400])
+def test_a_change_that_was_not_looked_for_is_counted_and_not_denied(tile):
+    captioner = Captioner.load(look_for=["cars"], tile=tile)
+    said = captioner.caption(*sorted(shared("odd_reports").glob("zone_moved_camera/*"), reverse=True))
+    assert (said.text, said.changed, said.hidden > 0) == ("no car changed", False, True)
+
+
+@slow
 def test_unrelated_views_are_said_to_be_so(general):
     said = general.caption(odd_scene("camera_slip")[0], README_PAIR[1])
     assert (said.text, said.changed, len(said.warnings)) == ("the images don't show the same place", True, 1)

@@ -175,3 +175,21 @@ def test_wrong_use_is_refused(inspector, good, tmp_path):
     with pytest.raises(R3NetError, match="Give one image"):
         inspector.caption(part(0), part(1))
     assert inspector.inspect(Image.new("RGB", (300, 200))).changed
+
+
+def test_a_stray_among_twenty_does_not_set_the_threshold():
+    distances = np.random.default_rng(0).lognormal(-1, 0.2, (20, 2, 36)).astype(np.float32)
+    strayed, weights = np.concatenate([distances[:19], 6 * distances[19:]]), np.ones((6, 6), np.float32)
+    plain, found = (NormalThresholds.of(one, weights, 0.05) for one in (distances, strayed))
+    assert found.is_wrong.tolist() == [False] * 19 + [True]
+    assert found.threshold == pytest.approx(plain.threshold, rel=0.1)
+
+
+def test_the_threshold_is_on_the_scale_of_the_score_and_can_be_pinned(inspector):
+    said = inspector.inspect(stained := part(40, "stain"))
+    assert said.to_dict()["threshold"] == pytest.approx(said.threshold)
+    assert inspector.inspect(part(20)).score < said.threshold < said.score
+    for share in (0.98, 1.02):
+        pinned = inspector.but(threshold=share * said.score).inspect(stained)
+        assert (pinned.changed, pinned.threshold) == (share < 1, pytest.approx(share * said.score))
+    assert inspector.but(sensitivity=1).inspect(stained).threshold == pytest.approx(0.45 * said.threshold, rel=0.01)

@@ -43,7 +43,7 @@ def rasters(tmp_path):
 
 def joined_tiles(size, tiles, look, has_boxes):
     """`look` gives a tile's regions."""
-    mosaic = Mosaic(size, has_boxes, writes=not has_boxes)
+    mosaic = Mosaic(size, has_boxes, writes=not has_boxes, no_change="no change")
     for tile in tiles:
         mosaic.add(tile, PostProcessor()(Prediction(size, proposals=look(tile))))
     return mosaic.caption(PostProcessor())

@@ -5,6 +5,7 @@ from pipeline.terminal.tables import printable
 from r3net.artifacts.errors import R3NetError
 from r3net.artifacts.files import files_in
 from r3net.artifacts.saving import check_new_folder
+from r3net.controls import check_without_normal
 from r3net.export.defaults import CONTROLS, checked_controls
 from r3net.io.files.paths import with_home
 from r3net.predictors.trained.folder import find_model
@@ -16,8 +17,8 @@ def _check_flags(arguments: Namespace) -> None:
             raise R3NetError(f"{dashed(name)} is for the general model. Leave it or --model out.")
     elif arguments.weights or arguments.variant:
         raise R3NetError("--weights and --variant are for a trained model. Add --model, or leave them out.")
-    if arguments.false_alarms is not None and not arguments.normal:
-        raise R3NetError("--false-alarms is for --normal. Add that, or leave it out.")
+    if not arguments.normal:
+        check_without_normal(vars(arguments))
     if arguments.normal is not None and not (arguments.normal and with_home(arguments.normal).is_dir()):
         raise R3NetError(
             f"--normal {arguments.normal} is not a folder. Name one with images of how things should look."

@@ -11,7 +11,7 @@ from pipeline.flags.fields import flags_of
 from pipeline.flags.task import Text
 from r3net.artifacts.errors import R3NetError
 from r3net.artifacts.urls import concealed
-from r3net.controls import Controls
+from r3net.controls import Controls, check_without_normal
 from r3net.io.files.paths import with_home
 
 CONTROLS = flags_of(Controls)
@@ -64,8 +64,8 @@ def resolve_controls(typed: dict[str, Any], stored: dict[str, Any], needs_before
         controls = Controls(**values)
     except ValueError as error:
         raise R3NetError(f"{error}.") from None
-    if "false_alarms" in typed and needs_before:
-        raise R3NetError("--false-alarms is for --normal. Add that, or leave it out.")
+    if needs_before:
+        check_without_normal(typed)
     if "normal" in typed and not os.path.isdir(with_home(controls.normal)):
         raise R3NetError(f"--normal {controls.normal} is not a folder. Check the path.")
     for zone in (*controls.ignore, *controls.only):

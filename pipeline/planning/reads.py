@@ -101,7 +101,8 @@ class StageReads:
         inputs["predictions"] = self._output("decode")
         inputs["scorers"] = {metric: self.outside.files(scorer_files(metric)) for metric in metrics}
         inputs["unavailable"] = unavailable(asked)
-        false_alarms = None if self.options.data.needs_before else self.options.controls.false_alarms
+        controls = self.options.controls
+        false_alarms = None if self.options.data.needs_before or controls.threshold else controls.false_alarms
         settings = {"metrics": metrics, "false_alarms": false_alarms, "is_general": self.options.is_general}
         data = self.options.data
         settings |= {"by_number": data.protocol == "published", "is_remote_sensing": data.dataset in REMOTE_SENSING}

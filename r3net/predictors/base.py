@@ -72,6 +72,7 @@ class Prediction:
     overlap_mask: np.ndarray | None = None  # booleans at any resolution: where the before image shows the place too
     warnings: Sequence[str] = ()
     reference: Path | None = None  # the normal image that stands in for the before image
+    score_threshold: float | None = None  # with normal images: the score that rejects, at a sensitivity of 0.5
 
 
 def identity(pixels: np.ndarray) -> tuple[object, ...]:

@@ -14,6 +14,7 @@ from r3net.regions.region import Region, blobs, components, resized
 from r3net.text.compose import compose
 
 REACH = 4.0  # logits by which a sensitivity of 0 or 1 moves a threshold
+SLOPE = 5.0  # logits for a factor of e in a score, so that sensitivity scales its threshold from 2.2 times to 0.45
 NEAR_PEAK = 0.8  # where a change is certain but no region is, the strongest spot counts, down to this share of its peak
 
 
@@ -102,4 +103,5 @@ class PostProcessor:
             skipped,
             beta,
             seen.reference,
+            seen.score_threshold and seen.score_threshold * math.exp(REACH / SLOPE * (1 - 2 * self.sensitivity)),
         )

@@ -8,7 +8,7 @@ import numpy as np
 
 from r3net.regions.change import Change, change_of
 from r3net.regions.moves import Candidate, find_moves
-from r3net.regions.region import Region, ranked, scaled, shifted
+from r3net.regions.region import Corners, Region, ranked, scaled, shifted
 
 MOST_MOVABLE = 500  # things of a scene, the most important first: every two of them are compared
 
@@ -62,6 +62,7 @@ class Detections:
 
     items: Sequence[Detection] = ()  # the most important first
     has_things: bool = False  # whether the model told things apart, and so knows more than its regions say
+    hidden: Sequence[Corners] = ()  # a box for each change that --look-for left out
 
     @classmethod
     def of(cls, regions: Iterable[Region]) -> "Detections":

@@ -93,6 +93,13 @@ def tell(changes: Sequence[Change], size: tuple[int, int]) -> str:
     )
 
 
+def none_changed(names: Sequence[str]) -> str:
+    """Other things may have changed, so it does not say that nothing did."""
+    if len(names) > MOST_TOLD:
+        return "none of the things looked for changed"
+    return f"no {' or '.join(map(singular, names))} changed" if names else DEFAULT_CAPTION
+
+
 def _of_class(change: Change) -> Change:
     """A trained model's class, such as "built" or "tree_loss", may be no thing's name."""
     return replace(change, label=thing_of(change.label or "") or None) if direction_of(change.label) else change

@@ -8,9 +8,8 @@ import numpy as np
 from r3net.caption import Caption
 from r3net.predictors.postprocess import PostProcessor
 from r3net.regions.detections import Detections
-from r3net.regions.region import Region, window
+from r3net.regions.region import Corners, Region, shifted, window
 from r3net.text.compose import compose, place_of
-from r3net.text.no_change import DEFAULT_CAPTION
 from r3net.tiling.merger import TilePiece, groups, merged, pieces_of
 from r3net.tiling.tiles import Tile
 
@@ -31,16 +30,22 @@ def _summary(regions: list[Region], size: tuple[int, int], changed: int, tiles: 
     )
 
 
+def _is_centred_in(box: Corners, core: Corners) -> bool:
+    return all(core[axis] <= (box[axis] + box[axis + 2]) / 2 < core[axis + 2] for axis in (0, 1))
+
+
 class Mosaic:
     """`writes` says that the model learned its words from captions."""
 
-    def __init__(self, size: tuple[int, int], has_boxes: bool, writes: bool) -> None:
+    def __init__(self, size: tuple[int, int], has_boxes: bool, writes: bool, no_change: str) -> None:
+        self.no_change = no_change
         self.size, self.has_boxes, self.writes, self.pieces = size, has_boxes, writes, list[TilePiece]()
         self.skipped = np.zeros(size[::-1], bool)  # memory that is never written costs none
         self.calm, self.unfamiliar, self.warnings = Counter[str](), Counter[bool | None](), dict[str, None]()
         self.skeleton: dict[str, float] = {}
         self.peaks: dict[int, list[np.ndarray]] = {}  # by row of tiles
         self.probabilities: list[float] = []
+        self.hidden: list[Corners] = []
         self.score, self.skips, self.has_things = 0.0, False, False
 
     def add(self, tile: Tile, said: Caption) -> None:
@@ -56,14 +61,17 @@ class Mosaic:
         self.probabilities += [] if said.change_probability is None else [said.change_probability]
         self.score, self.has_things = max(self.score, said.score), self.has_things or said.detections.has_things
         self.warnings |= dict.fromkeys(said.warnings)
+        boxes = (shifted(box, *tile.box[:2]) for box in said.detections.hidden)
+        self.hidden += [box for box in boxes if _is_centred_in(box, tile.core)]
 
     def caption(self, post: PostProcessor) -> Caption:
         """A region's area is known only now that its pieces are joined, and so is where a thing went."""
         items = [merged([self.pieces[place] for place in group]) for group in groups(self.pieces)]
-        detections = Detections(items, self.has_things).by_importance().with_moves().filtered(post.is_large_enough)
+        detections = Detections(items, self.has_things, self.hidden).by_importance().with_moves()
+        detections = detections.filtered(post.is_large_enough)
         tiles = self.unfamiliar.total()
         if not detections:
-            text = self.calm.most_common(1)[0][0] if self.calm.total() else DEFAULT_CAPTION
+            text = self.calm.most_common(1)[0][0] if self.calm.total() else self.no_change
         elif self.writes:
             text = _summary(detections.regions, self.size, tiles - self.calm.total(), tiles)
         else:

@@ -91,7 +91,8 @@ def find_in_tiles(
     predict: Predictor, scene: Scene, tiles: Sequence[Tile], posts: Sequence[PostProcessor]
 ) -> tuple[list[Mosaic], float]:
     """Gives a mosaic for each post-processor, and the share of the tiles that has no data."""
-    mosaics, missing = [Mosaic(scene.size, predict.has_boxes, predict.writes) for _ in posts], []
+    no_change = predict.of_identical(scene.size).no_change
+    mosaics, missing = [Mosaic(scene.size, predict.has_boxes, predict.writes, no_change) for _ in posts], []
     with closing(predict_tiles(predict, scene, tiles)) as predicted:
         for tile, (seen, ready) in zip(tiles, predicted, strict=True):
             missing.append(ready.missing)

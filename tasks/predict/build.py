@@ -40,7 +40,7 @@ from r3net.tiling.tiles import grid_of
 STRIP = 512  # rows
 MOST_SURVEYED = 32  # sheets that stand for a larger map
 PREVIEW_SIDE = 1024  # of a whole sheet
-UNSEEN = {"score": 0.0, "change_probability": None, "unfamiliar": None}
+UNSEEN = {"score": 0.0, "change_probability": None, "unfamiliar": None, "hidden": 0}
 
 
 class _Kept(Zone):

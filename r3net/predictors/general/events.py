@@ -178,11 +178,11 @@ class Explainer:
         labels = self._labels(events)
         events = [self._in_front(event, labels) for event in events]
         events = events if self.is_land else _with_moves(events, labels)
-        if self.namer.look_for:
-            events = [event for event in events if any(map(labels.get, event.things))]
+        others = [event for event in events if self.namer.look_for and not any(map(labels.get, event.things))]
+        events = [event for event in events if event not in others]
         told = [self._told(event, labels) for event in events]
         items = [
             Detection(replace(change, place=place), tuple(regions))
             for (change, regions), place in zip(told, self._places(events, labels), strict=True)
         ]
-        return Detections(items, has_things=True)
+        return Detections(items, has_things=True, hidden=[one.things[-1].outline(1, self.size).box for one in others])

@@ -23,6 +23,7 @@ from r3net.predictors.general.scale import MAP_TILE
 from r3net.predictors.general.scorer import score
 from r3net.predictors.general.settings import GeneralSettings
 from r3net.regions.region import Region
+from r3net.text.compose import none_changed
 
 LEAST_SIDE, LARGEST_SIDE = 32, 1024  # at which pixels are compared
 BATCH = 8
@@ -57,6 +58,9 @@ class GeneralPredictor(Predictor):
         other.aligns = controls.align == "auto"
         other.namer = self.namer if look_for is None else Namer(self.encoders, GeneralSettings(look_for).look_for)
         return other
+
+    def of_identical(self, size: tuple[int, int]) -> Prediction:
+        return Prediction(size, no_change=none_changed(self.namer.look_for))
 
     def for_scene(self, scene: Scene) -> Predictor:
         if scene.is_plain or self.is_map:
@@ -105,6 +109,7 @@ class GeneralPredictor(Predictor):
             proposals=proposals,
             explain=Explainer(pair, odds, self.namer, size, is_land or self.is_map),
             attention=np.stack([pair.in_before(distance := pair.distances[MEANING]), distance]).clip(0, 1),
+            no_change=none_changed(self.namer.look_for),
             overlap_mask=pair.overlap_mask,
             warnings=[warning] * bool(lost > 1 - LEAST_OVERLAP),
         )
@@ -120,4 +125,4 @@ class GeneralPredictor(Predictor):
         for one, (old, new), does in zip(pairs, frames, differs, strict=True):
             unzoned = one.extra and (self._frame(one.extra[0]), one.extra[1])
             pair = AlignedPair(old, new, one.valid, self.aligns, unzoned) if does else None
-            yield self._compare(pair, one.size) if pair else Prediction(one.size)
+            yield self._compare(pair, one.size) if pair else self.of_identical(one.size)

@@ -35,12 +35,12 @@ def _looks_wrong(scores: np.ndarray) -> np.ndarray:
     return gaps - max(0, np.median(gaps)) > max(WRONG_SPREADS * spread, math.log(WRONG_RATIO))
 
 
-def _threshold(scores: np.ndarray, is_wrong: np.ndarray, false_alarms: float) -> float:
+def _threshold(scores: np.ndarray, false_alarms: float) -> float:
     if len(scores) >= images_needed(false_alarms):  # the conformal quantile
         rank = math.ceil((len(scores) + 1) * (1 - false_alarms) - 1e-9)
         return float(np.sort(scores)[max(1, rank) - 1])
     # Too few. The log scores' tail is taken to be exponential, and followed on from the highest.
-    logs = np.log(scores[~is_wrong].clip(0.5)) if len(scores) else np.zeros(1)
+    logs = np.log(scores.clip(0.5)) if len(scores) else np.zeros(1)
     spread = math.sqrt((len(logs) * logs.var() + USUAL_WEIGHT * USUAL_SPREAD**2) / (len(logs) - 1 + USUAL_WEIGHT))
     return math.exp(logs.max() - spread / 2 * math.log((len(logs) + 1) * false_alarms))
 
@@ -72,16 +72,17 @@ class NormalThresholds(NamedTuple):
             typical = np.median(peak(held_out := held_out / of_others), 0)
         scales = (typical.clip(LEAST_TYPICAL) * np.array([1, PLACE_MARGIN], np.float32))[:, None]
         scores = peak((held_out / scales).max(1))
-        threshold = _threshold(scores, is_wrong := _looks_wrong(scores), false_alarms)
+        is_wrong = _looks_wrong(scores)  # the threshold rests on the highest scores, so one stray would set it alone
+        threshold = _threshold(scores[~is_wrong], false_alarms)
         threshold = max(threshold, 1.0 if typical[0] < LEAST_TYPICAL else 1e-3)
         return cls(weights / tolerance / scales, scores, is_wrong, threshold, false_alarms)
 
     def strength(self, distances: np.ndarray) -> np.ndarray:
         return (distances * self.units).max(0)
 
-    def warnings(self, names: Sequence[str]) -> list[str]:
-        said, is_few = [], len(names) < (needed := images_needed(self.false_alarms))
-        if is_few:
+    def warnings(self, names: Sequence[str], is_pinned: bool) -> list[str]:
+        said, needed = [], images_needed(self.false_alarms)
+        if len(names) < needed and not is_pinned:
             count = f"{len(names):,} different normal images are" if names[1:] else "One normal image is"
             said.append(
                 f"{count} too few to promise --false-alarms {self.false_alarms:g}, which takes {needed:,}. "
@@ -91,7 +92,6 @@ class NormalThresholds(NamedTuple):
             rest = f" and {len(wrong) - MOST_NAMED:,} more" * (len(wrong) > MOST_NAMED)
             said.append(
                 f"Among the normal images, these look wrong: {', '.join(wrong[:MOST_NAMED])}{rest}. "
-                f"{'The threshold leaves them out, but what' if is_few else 'What'} they show passes as normal. "
-                "Remove them if it should not."
+                "The threshold leaves them out, but what they show passes as normal. Remove them if it should not."
             )
         return said

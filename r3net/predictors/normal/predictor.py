@@ -22,7 +22,7 @@ from r3net.predictors.normal.defects import by_ground, by_match, by_surroundings
 from r3net.predictors.normal.encoding import Placed, working_copy
 from r3net.predictors.normal.matching import Match
 from r3net.predictors.normal.references import References
-from r3net.predictors.postprocess import REACH
+from r3net.predictors.postprocess import REACH, SLOPE
 from r3net.regions.change import change_of
 from r3net.regions.detections import Detection, Detections
 from r3net.regions.region import Outline, Region, painted
@@ -30,7 +30,6 @@ from r3net.registration.pose import scaling, size_of, warp_affine
 from r3net.text.compose import place_of
 
 MAP_SIDE = 224  # at which regions are outlined
-SLOPE = 5.0  # logits for a factor of e, so that sensitivity scales the threshold from 2.2 times to 0.45
 MOST_UNSEEN = 0.1
 SAME_IMAGE = 0.004  # most cells' distance to the same image's, though a zone hides some
 
@@ -122,17 +121,17 @@ class NormalPredictor(Predictor):
             match = bank.match(cells, without)
         calibration, nearest = self.calibration(placed.valid, without), match.nearest
         by_cell = calibration.strength(match.distances).reshape(framing.grid) * placed.inside**2
-        score = float(peak(by_cell.ravel()))
+        score, threshold = float(peak(by_cell.ravel())), self.controls.threshold or calibration.threshold
         over_anchor, seen = framing.spread(by_cell, _small(self.anchor_size)), self._seen(placed.matrix, small)
         if placed.shown is not None:
             seen &= cv2.resize(placed.shown * np.uint8(255), small, interpolation=cv2.INTER_AREA) > 0
         strength = self._over_image(over_anchor, placed.matrix, small) * seen
-        strength *= score / calibration.threshold / (strength.max() + 1e-9)  # so the first region gives the verdict
+        strength *= score / threshold / (strength.max() + 1e-9)  # so the first region gives the verdict
         proposals = [
             Region((0, 0, 1, 1), None, float(expit(SLOPE * math.log(top))), 1).at(outline.scaled(small, size))
             for outline, top in peaks(strength, math.exp(-REACH / SLOPE))
         ]
-        warnings = [*bank.warnings, *calibration.warnings(names)]
+        warnings = [*bank.warnings, *calibration.warnings(names, is_pinned=bool(self.controls.threshold))]
         if placed.unseen > MOST_UNSEEN:
             warnings.append(f"{placed.unseen:.0%} of what the normal images show lies outside this one, unchecked.")
         grid, matrices = framing.grid[::-1], (bank.matrices[nearest], placed.matrix)
@@ -142,10 +141,11 @@ class NormalPredictor(Predictor):
             score,
             proposals=proposals,
             explain=partial(self._explain, placed, cells, match, size),
-            attention=(attention / (2 * calibration.threshold)).clip(0, 1),
+            attention=(attention / (2 * threshold)).clip(0, 1),
             overlap_mask=seen,
             warnings=warnings,
             reference=bank.pictures[nearest],
+            score_threshold=threshold,
         )
 
     def __call__(self, pairs: Sequence[Prepared]) -> Iterator[Prediction]:
