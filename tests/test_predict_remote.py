@@ -41,11 +41,11 @@ def test_https_gives_the_files_result_though_connections_drop(cogs, web):
 def test_only_limits_what_is_read_and_a_new_version_is_seen(cogs, web):
     for name, values in zip(("before", "after"), ground(1536, 1536), strict=False):
         write_sheet(cogs.folder / f"{name}.cog.tif", values, driver="COG", blocksize=128, compress="deflate")
-    assert cogs.run(**at(web), only="80,10,120,50") == 1
+    assert cogs.run(**at(web), only="80,10,112,50") == 1
     assert cogs.boxes == [THINGS[0]]
     assert sum(size for _, size in web.asked) < 0.1 * 2 * (cogs.folder / "after.cog.tif").stat().st_size
     write_sheet(cogs.folder / "after.cog.tif", ground(1536, 1536, things=[])[1], driver="COG", blocksize=128)
-    assert (cogs.run(**at(web), only="80,10,120,50"), cogs.boxes) == (1, [])
+    assert (cogs.run(**at(web), only="80,10,112,50"), cogs.boxes) == (1, [])
 
 
 @pytest.mark.parametrize(("failure", "words"), [("busy", "after 8 tries"), ("replaced", "changed during this run")])
