@@ -1,20 +1,24 @@
-"""The general model on a labelled dataset, beside pixel differencing that is tuned on other pairs of it."""
+"""The general model on several labelled sets at once, beside pixel differencing that is tuned on their other halves.
+
+A set with splits is halved into validation and test. Any other is halved by its groups, taken in turn, or by its rows
+if its folder is followed by ":rows". Choose settings on the first half, and report the second.
+"""
 
 import argparse
 import io
-import re
-import time
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable
 from itertools import product
 from pathlib import Path
-from statistics import mean, median
+from statistics import mean
 from typing import NamedTuple
 
 import numpy as np
 from PIL import Image, ImageEnhance
 from scipy import ndimage
 
-from r3net import Captioner, Region
+from benchmarks import claims
+from r3net import Caption, Captioner, Region
 from r3net.artifacts.pairs import Pair
 from r3net.io.pictures.images import load_image
 from r3net.io.pictures.masks import load_mask
@@ -23,7 +27,7 @@ from r3net.regions.region import blobs, filled, painted, window
 from r3net.tasks.ingest.datasets import clevr_change, custom
 from r3net.tasks.score.differencing import BLUR, LEAST_AREAS, LEVELS
 
-COPIED, TUNED_ON, LEAST_IOU = 30, 20, 0.25
+TUNED_ON, LEAST_IOU = 20, 0.25
 
 
 def recompressed(image: Image.Image) -> Image.Image:
@@ -107,38 +111,63 @@ def differencing(tuning: list[Case], cases: list[Case]) -> dict[str, float]:
     return run(cases, [case.difference() for case in cases], best)
 
 
-def copies(captioner: Captioner, cases: list[Case]) -> Iterator[str]:
-    images = [case.after for case in cases[:: -(-len(cases) // COPIED)]]
-    calm = np.sum([[not captioner.caption(one, copy(one)).changed for copy in COPIES.values()] for one in images], 0)
-    return (f"{name}: no change in {count} of {len(images)}" for name, count in zip(COPIES, calm, strict=True))
+def halves(given: str) -> tuple[Path, list[list[Pair]]]:
+    folder = Path(given.removesuffix(":rows"))
+    rows = claims.rows_of(folder / "pairs.csv")
+    if claims.truths(folder):  # which has no labels to learn from
+        pairs = [
+            Pair(id=row["id"], split="", before=row["before"], after=row["after"], captions=[], group=row.get("group"))
+            for row in rows
+        ]
+    else:
+        pairs = (custom.read if rows else clevr_change.read)(folder)
+    if given.endswith(":rows"):
+        return folder, [pairs[::2], pairs[1::2]]
+    if any(row.get("split") for row in rows):
+        return folder, [[pair for pair in pairs if pair.split == split] for split in ("val", "test")]
+    groups = sorted({pair.group or pair.id for pair in pairs})
+    return folder, [[pair for pair in pairs if (pair.group or pair.id) in groups[half::2]] for half in (0, 1)]
+
+
+def _verdicts(captions: list[Caption]) -> str:
+    return ", ".join(f"{count} {verdict}" for verdict, count in Counter(one.verdict for one in captions).most_common())
+
+
+def judge(given: str, captioner: Captioner, arguments: argparse.Namespace) -> float:
+    """Prints a set's measures, and gives the one that counts."""
+    folder, both = halves(given)
+    cases = _cases(folder, both[arguments.half - 1][:: arguments.every])
+    said = [captioner.sweep(case.before, case.after, [0.5])[0] for case in cases]
+    if arguments.show:
+        print(*(f"  {case.pair.id}: {one.text}" for case, one in zip(cases, said, strict=True)), sep="\n")
+    rival: dict[str, float] = {}
+    if true := claims.truths(folder):
+        found = claims.measures([(one, true[case.pair.id]) for case, one in zip(cases, said, strict=True)])
+    else:
+        found, rest = measures(cases, [one.regions for one in said]), both[2 - arguments.half]
+        if arguments.half == 2:
+            rival = differencing(_cases(folder, rest[:: len(rest) // TUNED_ON | 1]), cases)
+    print(f"{folder.name}, {len(cases)} pairs: {_verdicts(said)}")
+    for name, value in found.items():
+        print(f"  {name}: {value:.1f}" + (f"; pixel differencing {rival[name]:.1f}" if name in rival else ""))
+    images = [case.after for case in cases[: arguments.copies]]
+    if copies := [captioner.sweep(one, copy(one), [0.5])[0] for one in images for copy in COPIES.values()]:
+        print(f"  {len(copies)} altered copies: {_verdicts(copies)}")
+    return next(iter(found.values()))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.general", description=__doc__)
-    parser.add_argument("folder", type=Path, help="In the custom layout, or CLEVR-Change's.")
-    parser.add_argument(
-        "--scored", default="^test ", help='A pattern for "SPLIT GROUP ID". The rival is tuned on the rest.'
-    )
+    parser.add_argument("folders", nargs="+", help="In the custom layout, or CLEVR-Change's.")
+    parser.add_argument("--half", type=int, choices=(1, 2), default=2)
     parser.add_argument("--every", type=int, default=1)
+    parser.add_argument("--model", help="An export of the general model.")
     parser.add_argument("--look-for")
-    parser.add_argument("--copies", action="store_true", help="Compare after images with altered copies instead.")
+    parser.add_argument("--copies", type=int, default=0, help="So many images of each set also meet altered copies.")
+    parser.add_argument("--show", action="store_true", help="Print each sentence.")
     arguments = parser.parse_args()
-    pairs = (clevr_change.read if (arguments.folder / "splits.json").exists() else custom.read)(arguments.folder)
-    scored = [pair for pair in pairs if re.search(arguments.scored, f"{pair.split} {pair.group} {pair.id}")]
-    rest = [pair for pair in pairs if pair not in scored]
-    cases, captioner = _cases(arguments.folder, scored[:: arguments.every]), Captioner.load(look_for=arguments.look_for)
-    if arguments.copies:
-        print(*copies(captioner, cases), sep="\n")
-        return
-    found, seconds = [], []
-    for case in cases:
-        started = time.perf_counter()
-        found.append(captioner.caption(case.before, case.after).regions)
-        seconds.append(time.perf_counter() - started)
-    print(f"{len(cases)} pairs, median {median(seconds):.2f} s a pair")
-    rival = differencing(_cases(arguments.folder, rest[:: len(rest) // TUNED_ON | 1]), cases) if rest else {}
-    for name, value in measures(cases, found).items():
-        print(f"{name}: {value:.2f}" + (f"; pixel differencing {rival[name]:.2f}" if name in rival else ""))
+    captioner = Captioner.load(arguments.model, look_for=arguments.look_for)
+    print(f"mean of the first measures: {mean(judge(given, captioner, arguments) for given in arguments.folders):.1f}")
 
 
 if __name__ == "__main__":

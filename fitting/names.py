@@ -4,7 +4,7 @@ import numpy as np
 from safetensors.numpy import save
 
 from r3net.predictors.general.encoders import Encoders
-from r3net.predictors.general.vocabulary import TEMPLATES, VECTORS, VIEWS, nouns
+from r3net.predictors.general.vocabulary import LAND, LAND_TEMPLATES, TEMPLATES, VECTORS, VIEWS, nouns
 
 
 def as_bytes(vectors: np.ndarray) -> np.ndarray:
@@ -14,7 +14,8 @@ def as_bytes(vectors: np.ndarray) -> np.ndarray:
 def main() -> None:
     encoders = Encoders()
     names, views = encoders.words([noun.name for noun in nouns()], TEMPLATES), encoders.words(VIEWS, ["{}"])
-    VECTORS.write_bytes(save({"vectors": as_bytes(names), "views": as_bytes(views)}))
+    land = encoders.words(LAND, LAND_TEMPLATES)
+    VECTORS.write_bytes(save({"vectors": as_bytes(names), "views": as_bytes(views), "land": as_bytes(land)}))
 
 
 if __name__ == "__main__":

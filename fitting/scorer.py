@@ -77,7 +77,7 @@ def fit(made: Iterable[Examples]) -> dict[str, np.ndarray]:
 
 
 def main() -> None:
-    encoders, numbers = Encoders(), tqdm(range(len(PLAN)), "stages")
+    encoders, numbers = Encoders(precision="fp32"), tqdm(range(len(PLAN)), "stages")
     made = (one for number in numbers for one in examples(stage(number), encoders, np.random.default_rng(number)))
     WEIGHTS.write_bytes(save(fit(made)))
 

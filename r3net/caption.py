@@ -5,7 +5,7 @@ from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -64,6 +64,8 @@ class Caption:
     threshold: float | None = None
     """With normal images: the score from which a part is rejected."""
     origin: Origin | None = field(default=None, repr=False)
+    doubt: str | None = field(default=None, repr=False)
+    """What keeps the model from ruling out a change, as in "cloud hides much of the ground"."""
 
     @cached_property
     def regions(self) -> list[Region]:
@@ -83,6 +85,11 @@ class Caption:
     @property
     def changed(self) -> bool:
         return bool(self.detections)
+
+    @property
+    def verdict(self) -> Literal["changed", "unchanged", "uncertain"]:
+        """It is "uncertain" where no change was found, but the model could not judge enough to say there is none."""
+        return "changed" if self.changed else "uncertain" if self.doubt else "unchanged"
 
     @property
     def hidden(self) -> int:
@@ -106,6 +113,7 @@ class Caption:
         """The keys of `to_dict` but the caption."""
         return {
             "changed": self.changed,
+            "verdict": self.verdict,
             "score": round(self.score, 6),
             **({} if self.threshold is None else {"threshold": round(self.threshold, 6)}),
             "change_probability": None if self.change_probability is None else round(self.change_probability, 4),

@@ -86,7 +86,7 @@ def test_yolos_other_forms_give_a_box_in_every_pair(name, tmp_path):
 def test_a_gpu_that_is_full_or_of_no_use_is_named(monkeypatch, tmp_path):
     assert "--feature-cache-gb" in describe(RuntimeError("CUDA out of memory. Tried to allocate 2.00 GiB"))
     said = []
-    monkeypatch.setattr(devices, "NVIDIA_DEVICES", str(tmp_path))
+    monkeypatch.setattr("r3net.runtime.drivers.NVIDIA_DEVICES", str(tmp_path))
     monkeypatch.setattr(devices.logger, "warning", said.append)
     monkeypatch.setattr("torch.cuda.is_available", lambda: False)
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)

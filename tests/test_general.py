@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from PIL import Image, ImageColor
 
+from benchmarks import claims
 from benchmarks.general import COPIES
-from benchmarks.sentences import judge
 from fitting.stages import PLAN, stage
 from r3net import Captioner, Change
 from r3net.io.pictures.images import load_image
@@ -59,6 +59,8 @@ LEFT, RIGHT = (0, 40, 10, 50), (80, 40, 90, 50)
         ([Change("moved", "car", before_box=RIGHT, after_box=LEFT)] * 2, "two cars moved to the left"),
         ([Change("changed", colour="white", after_box=LEFT)], "something changed on the left"),
         ([Change("recoloured", "hydrant", "red", "white", LEFT, LEFT)], "the hydrant turned from red to white"),
+        ([Change("replaced", "mud", "forest", None, LEFT, LEFT)], "forest became mud on the left"),
+        ([Change("replaced", "mud", "forest", None, LEFT, LEFT)] * 2, "forest became mud in several places"),
         ([Change("replaced", "owl", "cat", None, LEFT, LEFT)], "the cat was replaced by an owl"),
         (
             [Change("appeared", name, after_box=LEFT) for name in ("cat", "dog", "owl", "pig", "cow")],
@@ -91,13 +93,25 @@ def test_colours_have_their_plain_names(colour, name):
     assert colour_name(colour_shares(np.array([ImageColor.getrgb(colour)]) / 255)) == name
 
 
+def label(namer, *vectors):
+    return (name := namer.name(*vectors)) and name.label
+
+
+def test_a_name_is_given_only_if_the_other_image_lacks_the_thing():
+    vectors, namer = dict(zip((noun.name for noun in nouns()), noun_vectors(), strict=True)), Namer(None)
+    assert label(namer, vectors["garage"], vectors["lawn"]) == "garage"
+    assert label(namer, vectors["garage"], vectors["garage"]) is None
+    assert label(namer, vectors["armchair"], vectors["chair"]) is None
+    assert namer.kept(vectors["door"], vectors["door"]).label == "door"
+
+
 def test_a_name_is_as_exact_as_is_sure():
     vectors, namer = dict(zip((noun.name for noun in nouns()), noun_vectors(), strict=True)), Namer(Encoders())
     assert len(vectors) == len(nouns()) > 1100
-    assert [namer.label(vectors[name]) for name in ("giraffe", "sandal", "sky")] == ["giraffe", "sandal", None]
-    assert namer.label(vectors["pedestrian"]) == "person"
-    assert namer.label(unit(vectors["sandal"] + vectors["boot"])) == "shoe"
-    assert Namer(Encoders(), ["Dogs", "cat"]).label(vectors["puppy"]) == "Dogs"
+    assert [label(namer, vectors[name]) for name in ("giraffe", "sandal", "sky")] == ["giraffe", "sandal", None]
+    assert label(namer, vectors["pedestrian"]) == "person"
+    assert label(namer, unit(vectors["sandal"] + vectors["boot"])) == "shoe"
+    assert label(Namer(Encoders(), ["Dogs", "cat"]), vectors["puppy"]) == "Dogs"
 
 
 @pytest.mark.parametrize(
@@ -106,7 +120,7 @@ def test_a_name_is_as_exact_as_is_sure():
 )
 def test_a_broad_word_finds_its_kinds_without_the_text_network(word, thing):
     vector = noun_vectors()[[noun.name for noun in nouns()].index(thing)]
-    assert Namer(None, [word]).label(vector) == word
+    assert label(Namer(None, [word]), vector) == word
 
 
 def test_every_kind_of_made_up_stage_has_changes_to_learn_from():
@@ -215,7 +229,7 @@ def test_each_kind_of_change_is_told_in_real_pairs(general):
     rows = list(csv.DictReader((shared("everyday") / "pairs.csv").read_text().splitlines()))
     for row in (rows[place] for place in (12, 22, 32, 42)):
         said = general.caption(*(shared("everyday") / row[side] for side in ("before", "after")))
-        assert judge(said.text, row["kind"], row["names"].split("|")) == (True, True), said.text
+        assert claims.is_told(said.text, *claims.truths(shared("everyday"))[row["id"]]), said.text
         assert len(said.regions) == len(said.changes) + sum(change.kind == "moved" for change in said.changes)
 
 
@@ -240,6 +254,40 @@ def test_land_that_is_built_over_is_still_the_same_place(general):
     for images, kind in (((pair.before, pair.after), "appeared"), ((pair.after, pair.before), "gone")):
         first = general.caption(*(folder / name for name in images)).changes[0]
         assert (first.label, first.kind) == ("building", kind)
+
+
+def named_pair(folder, name):
+    return [next(shared(folder).glob(f"{side}/{name}*")) for side in ("before", "after")]
+
+
+@slow
+def test_cloud_is_not_compared_and_is_said(general):
+    said = general.caption(*named_pair("disasters", "hurricane-florence"))
+    assert (said.verdict, said.changed, said.text) == ("uncertain", False, "can't tell: cloud hides part of the ground")
+    assert (said.skipped[-60:].mean() > 0.8, said.skipped[300:500, 300:700].any()) == (True, False)
+
+
+@slow
+@pytest.mark.parametrize(
+    ("folder", "name", "claim"),
+    [
+        ("disasters", "socal-fire_00000005", ("replaced", "burnt ground")),
+        ("handheld", "deck_01", ("recoloured", "deck")),
+        ("handheld", "garage_02", ("gone", "clutter")),
+    ],
+)
+def test_a_change_that_covers_much_of_the_picture_is_told(general, folder, name, claim):
+    first = general.caption(*named_pair(folder, name)).changes[0]
+    assert (first.kind, first.label) == claim
+    assert 0.5 < first.label_score < 1
+
+
+@slow
+def test_a_person_before_the_furniture_has_only_appeared(general):
+    with av.open(shared("tracking") / "office.mp4") as file:
+        frames = file.decode(video=0)
+        said = general.caption(*(next(one for one in frames if one.time >= time).to_image() for time in (0, 22.5)))
+    assert [(one.kind, one.label) for one in said.changes] == [("appeared", "person")]
 
 
 @slow

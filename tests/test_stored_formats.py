@@ -133,7 +133,7 @@ def test_a_general_export_still_knows_the_names_that_it_was_made_with(monkeypatc
     """Its vector is made up, and it has no network."""
     monkeypatch.setattr("r3net.predictors.general.networks_onnx.find_spec", lambda _: None)  # as without torch
     namer = Captioner.load(FIXTURE.parent / "export2/general").predict.namer
-    assert [namer.label(sign * np.eye(768)[7]) for sign in (1, -1)] == ["gasket", None]
+    assert [namer.name(sign * np.eye(768)[7]) for sign in (1, -1)] == [("gasket", pytest.approx(1, abs=0.01)), None]
 
 
 def test_an_inspection_exports_own_files_open():

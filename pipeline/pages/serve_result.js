@@ -70,8 +70,8 @@ function factsOf({ changed, change_probability: chance, score, compared }) {
 function showResult({ json, sides, numbered, undrawn }) {
   const said = JSON.parse(json);
   const isUnsure = said.change_probability !== null && said.change_probability >= 0.5 !== said.changed;
-  const verdict = said.changed ? "Changed" : said.hidden ? "Only other things changed" : said.compared < 1 ? "No change where compared" : "No change";
-  Object.assign(byId("verdict"), { textContent: verdict + (isUnsure ? ", but unsure" : ""), className: said.changed || isUnsure ? "changed" : "" });
+  const verdict = said.changed ? "Changed" : said.verdict === "uncertain" ? "Can't tell" : said.hidden ? "Only other things changed" : said.compared < 1 ? "No change where compared" : "No change";
+  Object.assign(byId("verdict"), { textContent: verdict + (isUnsure ? ", but unsure" : ""), className: said.verdict !== "unchanged" || isUnsure ? "changed" : "" });
   say("caption", said.caption);
   say("facts", factsOf(said));
   byId("copy").textContent = "Copy";

@@ -12,27 +12,25 @@ from r3net.artifacts.saving import new_folder
 from r3net.captioner import Captioner
 from r3net.export.defaults import store_defaults
 from r3net.export.install import write_installer
-from r3net.export.transformer import write_transformer
-from r3net.export.trial import trial_images
 from r3net.predictors.general.encoders import Encoders
 from r3net.predictors.general.networks import TorchTowers
 from r3net.predictors.general.networks_layout import DINO_LAYOUT, SIGLIP_LAYOUT
+from r3net.predictors.general.onnx_writer import write_transformer
 from r3net.predictors.normal.encoding import LAYER
 from r3net.rendering.example import example_pairs
 
 MOST_DISTANCE = 0.03  # the mean cosine distance to torch's vectors. 8 bits give under 0.01.
-EXACT_BLOCKS = 3  # SigLIP's first stay in float32: in 8 bits, they cause two thirds of its error
 GRID = (9, 12)  # of the check
 
 
 def _write_networks(new: Path, exact: Encoders, is_normal: bool, int8: bool) -> str:
     """Gives their precision. Inspection needs only DINOv2's first blocks."""
-    towers, samples = exact.towers, trial_images()
+    towers = exact.towers
     assert isinstance(towers, TorchTowers)
-    write_transformer(towers.dino, new / DINO, samples if int8 else None, LAYER if is_normal else DINO_LAYOUT.depth)
+    write_transformer(towers.dino, new / DINO, LAYER if is_normal else DINO_LAYOUT.depth, int8)
     if is_normal:
         return "int8" if int8 else "fp32"
-    write_transformer(towers.siglip, new / SIGLIP, samples, SIGLIP_LAYOUT.depth, EXACT_BLOCKS)
+    write_transformer(towers.siglip, new / SIGLIP, SIGLIP_LAYOUT.depth, int8=True)
     (new / HEAD).write_bytes(save({name: tensor.astype(np.float16) for name, tensor in towers.head.items()}))
     return "int8" if int8 else "fp32 and int8"
 

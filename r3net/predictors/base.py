@@ -71,6 +71,7 @@ class Prediction:
     unfamiliar: bool | None = None
     overlap_mask: np.ndarray | None = None  # booleans at any resolution: where the before image shows the place too
     warnings: Sequence[str] = ()
+    doubt: str | None = None  # why a change can't be ruled out, if none is found
     reference: Path | None = None  # the normal image that stands in for the before image
     score_threshold: float | None = None  # with normal images: the score that rejects, at a sensitivity of 0.5
 

@@ -22,14 +22,15 @@ def _general(folder: Path | None, settings: dict[str, Any], device: str) -> Pred
     general, controls = restore(GeneralSettings, settings), restore(Controls, settings)
     from r3net.predictors.general.encoders import load_encoders
 
-    encoders = load_encoders(folder, device)
     if controls.normal or (folder and kind_of(folder) == "normal"):
+        from r3net.predictors.normal.encoding import LAYER
         from r3net.predictors.normal.predictor import load_normal
 
+        encoders = load_encoders(folder, device, LAYER)
         return load_normal(encoders, controls, folder, settings.get("bands") or ()).but(controls, general.look_for)
     from r3net.predictors.general.predictor import GeneralPredictor
 
-    return GeneralPredictor(general, encoders).but(controls)
+    return GeneralPredictor(general, load_encoders(folder, device)).but(controls)
 
 
 def _networks(folder: Path, bundle: Bundle, weights: str | Path | None, device: str, variant: str | None) -> "Networks":

@@ -11,7 +11,7 @@ from r3net.controls import Controls
 from r3net.predictors.base import Prediction, Words
 from r3net.regions.detections import Detections
 from r3net.regions.region import Region, blobs, components, resized
-from r3net.text.compose import compose
+from r3net.text.compose import sentence
 
 REACH = 4.0  # logits by which a sensitivity of 0 or 1 moves a threshold
 SLOPE = 5.0  # logits for a factor of e in a score, so that sensitivity scales its threshold from 2.2 times to 0.45
@@ -86,7 +86,7 @@ class PostProcessor:
         if words and words.text is not None and (detections or words.denies):
             text, beta = words.text, words.beta
         else:
-            text, beta = compose(detections, seen.size) if detections else seen.no_change, None
+            text, beta = sentence(detections, seen.size, seen.no_change, seen.doubt), None
         skipped = None if valid is None else ~valid
         if seen.overlap_mask is not None and not seen.overlap_mask.all():
             skipped = (resized(seen.overlap_mask, seen.size) < 0.5) | (False if skipped is None else skipped)
@@ -104,4 +104,5 @@ class PostProcessor:
             beta,
             seen.reference,
             seen.score_threshold and seen.score_threshold * math.exp(REACH / SLOPE * (1 - 2 * self.sensitivity)),
+            doubt=seen.doubt,
         )

@@ -21,11 +21,17 @@ class Change:
     score: float = 0.0
     place: str | None = field(default=None, compare=False, repr=False)
     """Such as "to the right of the plate", where that is clearer than a part of the picture."""
+    label_score: float | None = None
+    """How likely the name and the kind are both right. Only the general model's named changes have one."""
 
     def as_json(self) -> dict[str, Any]:
         boxes = {name: (box := getattr(self, name)) and list(box) for name in ("before_box", "after_box")}
         words = {name: getattr(self, name) for name in ("kind", "label", "was", "colour")}
-        return words | boxes | {"score": round(self.score, 4)}
+        return (
+            words
+            | boxes
+            | {"score": round(self.score, 4), "label_score": self.label_score and round(self.label_score, 4)}
+        )
 
 
 def change_of(region: Region) -> Change:

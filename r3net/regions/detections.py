@@ -47,12 +47,22 @@ class Detection(NamedTuple):
             return
         for region in self.regions:
             place = self.change.place if region.change == "appeared" else None
-            yield Detection(replace(change_of(region), colour=self.change.colour, place=place), (region,))
+            yield Detection(
+                replace(change_of(region), colour=self.change.colour, place=place, label_score=self.change.label_score),
+                (region,),
+            )
 
 
 def _move(old: Detection, new: Detection) -> Detection:
     label, score = new.change.label or old.change.label, max(old.change.score, new.change.score)
-    change = replace(new.change, kind="moved", label=label, before_box=old.change.before_box, score=score)
+    change = replace(
+        new.change,
+        kind="moved",
+        label=label,
+        before_box=old.change.before_box,
+        score=score,
+        label_score=new.change.label_score or old.change.label_score,
+    )
     return Detection(change, tuple(replace(one.regions[0], label=label) for one in (old, new)))
 
 

@@ -10,6 +10,7 @@ import numpy as np
 ALIKE = 0.6  # the cosine of one thing's features in two places
 SAME_COLOURS = 0.45  # the share of two things' pixels that goes by the same names
 WITH_ONE_NAME = 0.7  # of the likeness that is otherwise needed
+PERSON, SAME_PERSON = "person", 1.4  # any two people are much alike, so they must be more so
 
 
 class Appearance(NamedTuple):
@@ -36,7 +37,7 @@ class Candidate(NamedTuple):
 def find_moves(things: Sequence[Candidate]) -> Iterator[tuple[int, int]]:
     """Gives each moved thing's two places in `things`, the most alike first.
 
-    If the only knife that went and the only one that came are much alike, it moved. Others must be more alike.
+    Two that alone bear a name need be less alike than others.
     """
     counts, taken = Counter(thing.label for thing in things), set[int]()
     olds, news = (
@@ -48,6 +49,7 @@ def find_moves(things: Sequence[Candidate]) -> Iterator[tuple[int, int]]:
         label = things[old].label
         is_only = label and label == things[new].label and counts[label] == 2
         least = WITH_ONE_NAME if is_only else 1 if was.is_distinct and now.is_distinct else np.inf
+        least = SAME_PERSON if PERSON in (label, things[new].label) else least
         if not {old, new} & taken and was.likeness(now) >= least:
             taken |= {old, new}
             yield old, new

@@ -1,6 +1,5 @@
 """Turns `--device` and `--precision` into what this machine has."""
 
-import glob
 import logging
 import os
 import re
@@ -13,8 +12,8 @@ import torch
 from filelock import FileLock, Timeout
 
 from r3net.artifacts.errors import MachineError
+from r3net.runtime.drivers import has_nvidia_gpu
 
-NVIDIA_DEVICES = "/dev/nvidia[0-9]*"
 logger = logging.getLogger("r3net")
 
 
@@ -27,11 +26,6 @@ def _has_kernels(index: int) -> bool:
     return not built or any(  # ROCm names its own otherwise
         (int(major), int(minor)) <= has and (kind == "compute" or int(major) == has[0]) for kind, major, minor in built
     )
-
-
-def _has_nvidia_gpu() -> bool:
-    """Whether the driver has made a device for one, and the user has not hidden it."""
-    return os.environ.get("CUDA_VISIBLE_DEVICES") not in ("", "-1") and bool(glob.glob(NVIDIA_DEVICES))
 
 
 def usable_gpus() -> list[int]:
@@ -63,7 +57,7 @@ def choose_device(name: str, lane: int = 0) -> torch.device:
         return torch.device("mps")
     if name == "auto" and torch.cuda.is_available() and not usable_gpus():
         logger.warning("This build of torch can't run on this GPU, so the CPU is used. See pytorch.org.")
-    elif name == "auto" and not torch.cuda.is_available() and _has_nvidia_gpu():
+    elif name == "auto" and not torch.cuda.is_available() and has_nvidia_gpu():
         logger.warning(
             "This machine has an NVIDIA GPU that torch can't use, so the CPU is used, which may take hours. "
             "Update the driver, or install a build of torch for it (pytorch.org). --device cpu leaves this unsaid."

@@ -8,7 +8,7 @@ from r3net.regions.change import Change
 from r3net.regions.detections import Detections
 from r3net.text.direction import direction_of, thing_of
 from r3net.text.no_change import DEFAULT_CAPTION
-from r3net.text.nouns import counted, is_plural, number, singular
+from r3net.text.nouns import UNCOUNTED, counted, is_plural, number, singular
 
 PLACES = (
     ("at the top left", "at the top", "at the top right"),
@@ -16,6 +16,7 @@ PLACES = (
     ("at the bottom left", "at the bottom", "at the bottom right"),
 )
 MOST_PHRASES, MOST_TOLD = 6, 3
+CLOUD = "cloud hides part of the ground"
 VERBS = {"appeared": ("appeared",) * 2, "gone": ("is gone", "are gone"), "changed": ("changed",) * 2}
 
 
@@ -54,6 +55,8 @@ def _one(change: Change, size: tuple[int, int]) -> str:
         thing = _the(change) if change.label else f"something {_where(change, size)}"
         return f"{thing} turned from {change.was} to {change.colour}"
     if change.kind == "replaced":
+        if change.was in UNCOUNTED and change.label in UNCOUNTED:
+            return f"{change.was} became {change.label} {_where(change, size)}"
         if not change.was:
             return f"something {_where(change, size)} was replaced by {_some(change)}"
         return f"the {singular(change.was)} {'were' if is_plural(change.was, 1) else 'was'} replaced by {_some(change)}"
@@ -65,6 +68,8 @@ def _one(change: Change, size: tuple[int, int]) -> str:
 
 def _several(changes: list[Change], size: tuple[int, int]) -> str:
     """Words changes of one kind and label."""
+    if changes[0].kind == "replaced":
+        return _one(replace(changes[0], place="in several places"), size)
     if changes[0].kind == "moved":
         headings = set(map(_heading, changes))
         return f"{counted(len(changes), changes[0].label or 'thing')} moved" + f" {min(headings)}" * (
@@ -82,7 +87,8 @@ def tell(changes: Sequence[Change], size: tuple[int, int]) -> str:
     """Words the first three things, as in "the mug moved to the left, and two cars are gone at the top"."""
     groups: dict[object, list[Change]] = defaultdict(list)
     for place, change in enumerate(changes):
-        groups[(change.kind, change.label) if change.kind in (*VERBS, "moved") else place].append(change)
+        is_alone = change.kind == "recoloured" or (change.kind == "replaced" and change.was not in UNCOUNTED)
+        groups[place if is_alone else (change.kind, change.label, change.was)].append(change)
     told = list(groups.values())[:MOST_TOLD]
     phrases = [_several(group, size) if group[1:] else _one(group[0], size) for group in told]
     rest = len(changes) - sum(map(len, told))
@@ -120,3 +126,9 @@ def compose(detections: Detections, size: tuple[int, int]) -> str:
     if rest := len(regions) - sum(count for _, count in groups):
         phrases.append(f"{number(rest)} more")
     return f"{total}: {_listed(phrases)}"
+
+
+def sentence(detections: Detections, size: tuple[int, int], no_change: str, doubt: str | None) -> str:
+    if not detections:
+        return f"can't tell: {doubt}" if doubt else no_change
+    return compose(detections, size) + f"; {CLOUD}" * (doubt == CLOUD)

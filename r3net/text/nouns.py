@@ -10,7 +10,8 @@ asparagus, bacon, bare ground, beer, bread, broccoli, butter, celery, cereal, ch
 dirt, equipment, farmland, fire, flour, foam, food, fruit, furniture, garlic, graffiti, grass, gravel, hair, hay, ice,
 ice cream, jewellery, jewelry, juice, laundry, lettuce, litter, luggage, meat, milk, moss, mould, mud, paint, paper,
 pasta, popcorn, rice, rubbish, rubble, rust, salt, sand, sauce, scaffolding, smoke, snow, soil, soup, spinach, steam,
-sugar, sushi, tape, tea, text, toilet paper, vegetation, water, wine, wood
+sugar, sushi, tape, tea, text, toilet paper, vegetation, water, wine, wood,
+burnt ground, clutter, forest, lumber, mulch, open ground, paving, siding
 """
 _PAIRED = """
 binoculars, fireworks, french fries, fries, glasses, goggles, headphones, jeans, overalls, pliers, scissors, stairs,

@@ -9,11 +9,12 @@ from r3net.caption import Caption
 from r3net.predictors.postprocess import PostProcessor
 from r3net.regions.detections import Detections
 from r3net.regions.region import Corners, Region, shifted, window
-from r3net.text.compose import compose, place_of
+from r3net.text.compose import CLOUD, place_of, sentence
 from r3net.tiling.merger import TilePiece, groups, merged, pieces_of
 from r3net.tiling.tiles import Tile
 
 MOST_QUOTED = 3
+DOUBTFUL = 0.1  # of the tiles, from which the whole scene is in doubt
 
 
 def _summary(regions: list[Region], size: tuple[int, int], changed: int, tiles: int) -> str:
@@ -45,6 +46,7 @@ class Mosaic:
         self.skeleton: dict[str, float] = {}
         self.peaks: dict[int, list[np.ndarray]] = {}  # by row of tiles
         self.probabilities: list[float] = []
+        self.doubts = Counter[str]()
         self.hidden: list[Corners] = []
         self.score, self.skips, self.has_things = 0.0, False, False
 
@@ -55,7 +57,8 @@ class Mosaic:
         self.peaks.setdefault(tile.core[1], []).append(said.attention.max((1, 2)))
         if said.skipped is not None:
             self.skipped[window(tile.core)], self.skips = said.skipped[tile.inner], True
-        self.calm[said.text] += not said.changed
+        self.calm[self.no_change if said.doubt else said.text] += not said.changed
+        self.doubts.update(filter(None, [said.doubt if not said.changed or said.doubt == CLOUD else None]))
         self.unfamiliar[said.unfamiliar] += 1
         self.skeleton |= {word: max(p, self.skeleton.get(word, 0)) for word, p in said.skeleton.items()}
         self.probabilities += [] if said.change_probability is None else [said.change_probability]
@@ -70,12 +73,13 @@ class Mosaic:
         detections = Detections(items, self.has_things, self.hidden).by_importance().with_moves()
         detections = detections.filtered(post.is_large_enough)
         tiles = self.unfamiliar.total()
-        if not detections:
+        doubt = self.doubts.most_common(1)[0][0] if self.doubts.total() >= DOUBTFUL * tiles else None
+        if not (detections or doubt):
             text = self.calm.most_common(1)[0][0] if self.calm.total() else self.no_change
-        elif self.writes:
+        elif self.writes and detections:
             text = _summary(detections.regions, self.size, tiles - self.calm.total(), tiles)
         else:
-            text = compose(detections, self.size)
+            text = sentence(detections, self.size, self.no_change, doubt)
         return Caption(
             text,
             self.size,
@@ -87,4 +91,5 @@ class Mosaic:
             self.unfamiliar[True] > self.unfamiliar[False] if self.unfamiliar[None] < tiles else None,
             list(self.warnings),
             self.skipped if self.skips else None,
+            doubt=doubt,
         )

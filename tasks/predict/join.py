@@ -28,13 +28,14 @@ class Lines:
 
     def __init__(self, folder: Path) -> None:
         self.file = (folder / CAPTIONS).open("w", encoding="utf-8")
-        self.counts, self.warnings = Counter(lines=0, changed=0, failed=0), Counter[str]()
+        self.counts, self.warnings = Counter(lines=0, changed=0, uncertain=0, failed=0), Counter[str]()
         self.kinds: Counter[tuple[str, str | None]] = Counter()
         self.failures: list[str] = []
 
     def add(self, line: dict[str, Any], number: int | None = None) -> None:
         print(json.dumps(line), file=self.file)
         self.counts.update(lines=1, changed=bool(line.get("changed")), failed="error" in line)
+        self.counts["uncertain"] += line.get("verdict") == "uncertain"
         if "error" in line and len(self.failures) < MOST_LISTED:
             self.failures.append(f"line {number}: " * bool(number) + line["error"])
         self.kinds.update((change["kind"], change["label"]) for change in line.get("changes", ()))
@@ -105,5 +106,16 @@ def build(job: Job, build: Build) -> None:
             f'Images with no partner of the same name were not compared: {count:,}, listed under "unpaired".'
         )
     warnings += [text for text, _ in lines.warnings.most_common(MOST_LISTED)]
-    summary = {"format": SUMMARY_FORMAT, "changed": bool(lines.counts["changed"]), **summary, "warnings": warnings}
+    if count := lines.counts["uncertain"]:
+        warnings.append(
+            f'In {count:,} lines of {CAPTIONS} a change can\'t be ruled out. Their "verdict" is "uncertain".'
+        )
+    verdict = "changed" if lines.counts["changed"] else "uncertain" if count else "unchanged"
+    summary = {
+        "format": SUMMARY_FORMAT,
+        "changed": verdict == "changed",
+        "verdict": verdict,
+        **summary,
+        "warnings": warnings,
+    }
     write_json(build.out / SUMMARY, summary)

@@ -175,6 +175,11 @@ class MapOutputs:
                 **ground.said,
                 "caption": text,
                 "changed": bool(pieces),
+                "verdict": "changed"
+                if pieces
+                else "uncertain"
+                if ground.said.get("verdict") == "uncertain"
+                else "unchanged",
                 "changes": [change.as_json() for change in found.changes],
                 "regions": [region.as_json() for region in found.regions],
                 "compared": int(ground.compared / ((core[2] - core[0]) * (core[3] - core[1])) * 10**4) / 10**4,

@@ -1,6 +1,6 @@
 """The general model's two frozen networks: DINOv2 for how a place looks, and SigLIP 2 for what it may be called.
 
-All is numpy here. The transformers run on torch, or on onnxruntime from an export, and each is loaded when first used.
+All is numpy here. The transformers run on torch for a GPU, and else on onnxruntime. Each is loaded when first used.
 """
 
 import math
@@ -15,6 +15,7 @@ import numpy as np
 from r3net.artifacts.errors import R3NetError
 from r3net.predictors.general.networks_layout import DINO_LAYOUT, EPSILON, HEAD_WIDTH, SIGLIP_LAYOUT
 from r3net.predictors.general.words import CHANNELS, unit
+from r3net.runtime.drivers import may_have_gpu
 
 CELLS = 256  # of SigLIP's dense grid, whatever the picture's shape
 DINO_CHANNELS = 384
@@ -54,8 +55,15 @@ def _resized(pixels: np.ndarray, height: int, width: int) -> np.ndarray:
 
 
 class Encoders:
-    def __init__(self, device: object = "auto", precision: str = "auto", folder: Path | None = None) -> None:
-        self.device, self.precision, self.folder = str(device), precision, folder
+    def __init__(
+        self,
+        device: object = "auto",
+        precision: str = "auto",
+        folder: Path | None = None,
+        depth: int = DINO_LAYOUT.depth,
+    ) -> None:
+        """`folder` is an export's. `depth` is the last of DINOv2's layers that will be asked for."""
+        self.device, self.precision, self.folder, self.depth = str(device), precision, folder, depth
 
     @cached_property
     def towers(self) -> Towers:
@@ -63,6 +71,10 @@ class Encoders:
             from r3net.predictors.general.networks_onnx import OnnxTowers
 
             return OnnxTowers(self.folder)
+        if self.precision == "auto" and (self.device == "cpu" or (self.device == "auto" and not may_have_gpu())):
+            from r3net.predictors.general.networks_compiled import CompiledTowers
+
+            return CompiledTowers(self.depth)
         from r3net.predictors.general.networks import TorchTowers
 
         return TorchTowers(self.device, self.precision)
@@ -136,8 +148,8 @@ def _joined(batches: list[np.ndarray]) -> np.ndarray:
     return batches[0] if len(batches) == 1 else np.concatenate(batches or [np.zeros(0, np.float32)])
 
 
-def load_encoders(folder: Path | None, device: str = "auto") -> Encoders:
+def load_encoders(folder: Path | None, device: str = "auto", depth: int = DINO_LAYOUT.depth) -> Encoders:
     """With a folder, those of that export."""
     if folder and device not in ("auto", "cpu"):
         raise R3NetError(f"{folder} is an export, which runs on the CPU. Leave --device out.")
-    return Encoders(device, "auto", folder)
+    return Encoders(device, "auto", folder, depth)

@@ -1,21 +1,38 @@
-"""Says what a part of a picture shows, by SigLIP: as exactly as it is sure of."""
+"""Says what a part of a picture shows, by SigLIP: as exactly as it is sure of, and if the other picture lacks it."""
 
 from collections.abc import Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from r3net.predictors.general.encoders import Encoders
 from r3net.predictors.general.vocabulary import SYNONYMS, TEMPLATES, noun_vectors, nouns
+from r3net.regions.moves import PERSON
 from r3net.regions.region import Corners, window
 from r3net.text.nouns import singular
 
 SHARPNESS = 100.0  # about SigLIP's own
-PRIORS = {"frequent": 0.0, "common": -0.7, "rare": -2.0, "ground": 0.0}  # logits
-MARGIN, CROP_CELLS = 0.15, 14  # around a box, as a share of its longer side
+PRIORS = {"common": -0.7, "rare": -2.0}  # logits, by grade
+THINGS, SURFACES = ("frequent", "common", "rare"), ("surface",)
+MARGIN, CROP_CELLS = 0.15, 10  # around a box, as a share of its longer side
+CONTRAST = 0.3  # of the other picture's vector, taken off so that the surroundings count for less
 LANDMARKS = ("building", "car", "truck", "boat", "airplane", "person", "swimming pool", "solar panel", "tent", "bridge")
-LIKELY_LANDMARK = LIKELY_BROAD = 0.5
-LIKELY, SURE = 0.2, 0.75  # probabilities: to give a name, and of that name's to give a narrower one
+LIKELY, LIKELY_BROAD, SURE = 0.25, 0.5, 0.75  # shares: to give a name, a broad one, and of that name's a narrower one
+LIKELY_UNDIVIDED = 0.4
+SLOPE, BIAS = 0.45, 0.6  # Platt's scaling, from a share's log-odds to those that the claim is true
+UNDIVIDED = (PERSON, "clutter", "lumber")  # their kinds only help to find them: no guess at age or sex
+
+
+class Name(NamedTuple):
+    label: str
+    share: float
+
+    @property
+    def score(self) -> float:
+        """How likely a claim with this name is true."""
+        share = min(self.share, 0.99)
+        return float(1 / (1 + np.exp(-SLOPE * np.log(share / (1 - share)) - BIAS)))
 
 
 def softmax(logits: np.ndarray) -> np.ndarray:
@@ -36,30 +53,37 @@ class Namer:
     def __init__(self, encoders: Encoders, look_for: Sequence[str] = ()) -> None:
         self.encoders, self.look_for = encoders, tuple(look_for)
         self.broader = {noun.name: noun.broader for noun in nouns()}
+        self.grades = {noun.name: noun.grade for noun in nouns()}
         known = {*self.broader, *self.broader.values()}
         words = (word if word in known or word in SYNONYMS else singular(word) for word in map(str.lower, look_for))
         self.wanted = [SYNONYMS.get(word, word) for word in words]
         self.new = [word for word in dict.fromkeys(self.wanted) if word not in known]
         self.new_vectors = [encoders.words(self.new, TEMPLATES)] if self.new else []
+        self.words = [*self.broader, *self.new]
 
     def _lineage(self, name: str) -> list[str]:
         return [name, *self._lineage(self.broader.get(name, ""))] if name else []
 
-    def is_person(self, name: str | None) -> bool:
-        return "person" in self._lineage(name or "")
+    def family(self, name: str) -> str:
+        """Gives the broadest plain name for it: "chair" for an armchair, and not "piece of furniture"."""
+        return next((one for one in reversed(self._lineage(name)) if one in self.grades), name)
 
     @cached_property
-    def _members(self) -> dict[str, list[int]]:
+    def members(self) -> dict[str, list[int]]:
         """Gives, for each name, the words that are it or a kind of it."""
         members: dict[str, list[int]] = {}
-        for place, word in enumerate([*self.broader, *self.new]):
+        for place, word in enumerate(self.words):
             for name in self._lineage(word):
                 members.setdefault(name, []).append(place)
         return members
 
     @cached_property
+    def _families(self) -> np.ndarray:
+        return np.unique(list(map(self.family, self.words)), return_inverse=True)[1]
+
+    @cached_property
     def _scoring(self) -> tuple[np.ndarray, np.ndarray]:
-        priors = np.array([*(PRIORS[noun.grade] for noun in nouns()), *[0] * len(self.new)], np.float32)
+        priors = np.array([PRIORS.get(self.grades.get(word, ""), 0) for word in self.words], np.float32)
         return SHARPNESS * np.concatenate([noun_vectors(), *self.new_vectors]).T, priors
 
     def probabilities(self, vectors: np.ndarray) -> np.ndarray:
@@ -67,37 +91,46 @@ class Namer:
         weights, priors = self._scoring
         return softmax(vectors @ weights + priors)
 
-    def wanted_shares(self, vectors: np.ndarray) -> np.ndarray:
-        """(…, names looked for)"""
-        shares = self.probabilities(vectors)
-        return np.stack([shares[..., self._members[word]].sum(-1) for word in self.wanted], -1)
-
     def landmark_shares(self, vectors: np.ndarray) -> np.ndarray:
-        """(…, keypoints or names looked for). A coarse cell can tell only a few large things from the ground."""
-        words = [self._members[name] for name in self.wanted or LANDMARKS]
-        known = {place for name in (*LANDMARKS, *self.wanted) for place in self._members[name]}
-        known |= {place for place, noun in enumerate(nouns()) if noun.grade == "ground"}
-        shares = np.zeros((*vectors.shape[:-1], len(self._scoring[1])), np.float32)
+        """(…, names looked for). From above, a coarse cell can tell only a few large things from the ground."""
+        known = {place for name in (*LANDMARKS, *self.wanted) for place in self.members[name]}
+        known |= {place for place, noun in enumerate(nouns()) if noun.grade not in THINGS}
+        shares = np.zeros((*vectors.shape[:-1], len(self.words)), np.float32)
         shares[..., sorted(known)] = softmax(vectors @ self._scoring[0][:, sorted(known)])
-        return np.stack([shares[..., places].sum(-1) for places in words], -1)
+        return np.stack([shares[..., self.members[name]].sum(-1) for name in self.wanted], -1)
 
-    def landmark(self, vector: np.ndarray) -> str | None:
-        shares = self.landmark_shares(vector)
-        return (self.look_for or LANDMARKS)[shares.argmax()] if shares.max() >= LIKELY_LANDMARK else None
+    def name(self, vector: np.ndarray, other: np.ndarray | None = None, grades: Sequence[str] = THINGS) -> Name | None:
+        """`other` is of the same place in the other picture. What shows there too has not come or gone."""
+        shares = self.probabilities(vector if other is None else vector - CONTRAST * other)
+        if self.look_for:  # one more car among cars is still what the user asked for
+            wanted = [float(shares[self.members[word]].sum()) for word in self.wanted]
+            return Name(self.look_for[np.argmax(wanted)], max(wanted)) if max(wanted) >= LIKELY else None
+        if other is not None:
+            here, there = (np.bincount(self._families, self.probabilities(one)) for one in (vector, other))
+            shares = shares * (1 - there / (here + 1e-12)).clip(0)[self._families]
+        return self.choose(shares, grades)
 
-    def label(self, vector: np.ndarray, least: float = LIKELY) -> str | None:
-        if self.look_for:
-            shares = self.wanted_shares(vector)
-            return self.look_for[shares.argmax()] if shares.max() >= least else None
-        shares = self.probabilities(vector)
-        said = {noun.name for noun in nouns() if noun.grade != "ground"}
-        likeliest = (nouns()[place].name for place in np.argsort(-shares)[:20])
-        candidates = {name for word in likeliest if word in said for name in self._lineage(word)}
-        mass = {name: float(shares[self._members[name]].sum()) for name in sorted(candidates)}
+    def kept(self, before: np.ndarray, after: np.ndarray) -> Name | None:
+        """Names what both vectors show."""
+        old, new = self.probabilities(before), self.probabilities(after)
+        here, there = (np.bincount(self._families, shares) for shares in (old, new))
+        return self.choose(
+            (old + new) * (np.minimum(here, there) / (here + there + 1e-12))[self._families], (*THINGS, *SURFACES)
+        )
+
+    def choose(self, shares: np.ndarray, grades: Sequence[str] = THINGS) -> Name | None:
+        """Gives the name that the words' shares bear out."""
+        likeliest = (self.words[place] for place in np.argsort(-shares)[:20])
+        candidates = {name for word in likeliest if self.grades.get(word) in grades for name in self._lineage(word)}
+        mass = {name: float(shares[self.members[name]].sum()) for name in sorted(candidates)}
+        plain = [name for name in mass if name in self.grades]
         # Names such as "food" gather many small shares, so they are said only if no plain name is likely.
-        for names, enough in ((candidates & said, least), (candidates - said, LIKELY_BROAD)):
-            if names and mass[best := max(sorted(names), key=mass.__getitem__)] >= enough:
-                return "person" if self.is_person(best) else self._narrowed(best, mass)  # no guess at age or sex
+        for names, enough in ((plain, LIKELY), (mass, LIKELY_BROAD)):
+            if names and mass[best := max(names, key=mass.__getitem__)] >= enough:
+                if best not in UNDIVIDED:
+                    return Name(self._narrowed(best, mass), mass[best])
+                if mass[best] >= LIKELY_UNDIVIDED:  # its many descriptions gather small shares too
+                    return Name(best, mass[best])
         return None
 
     def _narrowed(self, name: str, mass: dict[str, float]) -> str:
@@ -107,6 +140,3 @@ class Namer:
     def look(self, places: Sequence[tuple[np.ndarray, Corners]]) -> np.ndarray:
         """A vector for each box of a picture."""
         return self.encoders.crops([crop(pixels, box) for pixels, box in places], CROP_CELLS)
-
-    def name(self, places: Sequence[tuple[np.ndarray, Corners]]) -> list[str | None]:
-        return list(map(self.label, self.look(places)))

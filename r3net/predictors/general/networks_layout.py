@@ -32,6 +32,7 @@ class Layout(NamedTuple):
     gelu: Literal["none", "tanh"]  # its approximation
     class_token: str = ""
     depth: int = 12
+    exact: int = 0  # first blocks, which stay in float32 when the others are in 8 bits
     patch: int = 16  # pixels
     grid: int = 14  # cells on a side, as it was trained
     mean: tuple[float, ...] = (0.5, 0.5, 0.5)
@@ -74,5 +75,6 @@ SIGLIP_LAYOUT = Layout(
     positions="embeddings.position_embedding.weight",
     norm="post_layernorm",
     gelu="tanh",
+    exact=3,  # in 8 bits they cause two thirds of its error
 )
 TEXT_LAYOUT = SIGLIP_LAYOUT._replace(embed="embeddings.token_embedding", norm="final_layer_norm")

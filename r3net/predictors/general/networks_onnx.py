@@ -23,8 +23,19 @@ from r3net.artifacts.export import (
     weights_file,
 )
 from r3net.predictors.general.networks_layout import DINO_LAYOUT, SIGLIP_LAYOUT, Layout
-from r3net.predictors.general.words import CHANNELS, word_key
+from r3net.predictors.general.words import CHANNELS, Reader, cached_vectors, word_key
 from r3net.runtime.onnx import Graph
+
+
+def read_words(names: Sequence[str], templates: Sequence[str]) -> np.ndarray:
+    """The text network runs on torch, which is imported only for a name that the user's cache lacks."""
+
+    def load() -> Reader:
+        from r3net.predictors.general.networks import TorchTowers
+
+        return TorchTowers("cpu", "fp32").text().read
+
+    return cached_vectors(names, templates, load)
 
 
 class OnnxTower:
@@ -83,8 +94,6 @@ class OnnxTowers:
                     f"{self.folder} does not know the name {new[0]}, and learning one needs torch. "
                     "Export again, with that name in --look-for."
                 )
-            from r3net.predictors.general.networks import TorchTowers
-
-            vectors = TorchTowers("cpu", "fp32").words(new, templates)
+            vectors = read_words(new, templates)
             stored |= {word_key(name, templates): vector for name, vector in zip(new, vectors, strict=True)}
         return np.array([stored[word_key(name, templates)] for name in names], np.float32).reshape(-1, CHANNELS)

@@ -1,5 +1,6 @@
 """Two pictures on the after image's grid, and in one light."""
 
+from collections.abc import Callable, Sequence
 from functools import cached_property
 
 import cv2
@@ -80,16 +81,23 @@ class AlignedPair:
         """Marks, on the fine grid: where pixels differ by more than compression makes them."""
         return (cv2.blur(self.tint, (3, 3)) > LEAST_TINT) | (resize(self.contrast > LEAST_CONTRAST, self.fine) > 0)
 
-    @property
+    @cached_property
     def has_drifted(self) -> bool:
         """Whether even the places that are most alike differ, both in their features and in their pixels."""
-        shared = resize(self.shared, self.fine) > 0
-        return bool(self.drift > LEAST_DRIFT and np.quantile(self.tint[shared], USUAL) > LEAST_TINT)
+        telling = resize(self.telling, self.fine) > 0
+        return bool(self.drift > LEAST_DRIFT and np.quantile(self.tint[telling], USUAL) > LEAST_TINT)
+
+    @cached_property
+    def telling(self) -> np.ndarray:
+        """Marks the shared cells of the grid. Those that are black in both images are alike whatever happened."""
+        shared = resize(self.shared, self.grid) > 0
+        lit = shared & (resize(np.max(self.balanced, (0, 3)), self.grid) > DARK)
+        return lit if lit.any() else shared
 
     @cached_property
     def drift(self) -> float:
         """How far the features differ where nothing changed."""
-        return float(np.quantile(self.distances[MEANING][resize(self.shared, self.grid) > 0], USUAL))
+        return float(np.quantile(self.distances[MEANING][self.telling], USUAL))
 
     @property
     def is_unrelated(self) -> bool:
@@ -103,7 +111,10 @@ class AlignedPair:
         back = np.linalg.inv(self.motion)
         return warp(values.astype(np.float32), back, values.shape) * overlap(back, values.shape)
 
-    @cached_property
-    def values(self) -> np.ndarray:
-        before, after = self.frames
-        return np.stack([warp(before.values, self.motion, after.values.shape), after.values])
+    def aligned(self, maps: Sequence[np.ndarray]) -> np.ndarray:
+        """A map over each image → (2, rows, columns, …) on the grid."""
+        return np.stack([warp(maps[0], self.motion, self.grid).reshape(maps[1].shape), maps[1]])
+
+    def cover(self, shares_of: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        """(2, rows, columns, kinds): what each cell shows. `shares_of` takes SigLIP's vectors to the kinds' shares."""
+        return self.aligned([frame.spread(shares_of(frame.meanings)) for frame in self.frames])

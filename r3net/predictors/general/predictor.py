@@ -12,22 +12,26 @@ from r3net.controls import Controls
 from r3net.io.scene import Scene, View
 from r3net.predictors.base import Prediction, Predictor, Prepared, TileSize, Words, identity
 from r3net.predictors.general.encoders import Encoders
-from r3net.predictors.general.events import Explainer
 from r3net.predictors.general.evidence import gather
+from r3net.predictors.general.explainer import Explainer
 from r3net.predictors.general.frames import MEANING, EncodedImage, encode
 from r3net.predictors.general.naming import Namer
-from r3net.predictors.general.overhead import across_seasons, is_from_above
+from r3net.predictors.general.overhead import Land, is_from_above
 from r3net.predictors.general.pair import AlignedPair, resize
 from r3net.predictors.general.proposals import propose
 from r3net.predictors.general.scale import MAP_TILE
 from r3net.predictors.general.scorer import score
 from r3net.predictors.general.settings import GeneralSettings
-from r3net.regions.region import Region
-from r3net.text.compose import none_changed
+from r3net.predictors.general.surfaces import LEAST_AREA, Surfaces, recoloured
+from r3net.regions.region import Region, ranked
+from r3net.text.compose import CLOUD, none_changed
 
 LEAST_SIDE, LARGEST_SIDE = 32, 1024  # at which pixels are compared
 BATCH = 8
 LEAST_OVERLAP = 0.9  # less is warned of
+MOST_LOST = 0.25  # of the view: with more, "no change" would say too little of the scene
+NEARLY, MOST_UNEXPLAINED = -3.0, 0.05  # log-odds, and the share of the land that may reach them
+LEAST_IN_COMMON = 0.25
 UNRELATED = "the images don't show the same place"
 
 
@@ -94,24 +98,45 @@ class GeneralPredictor(Predictor):
         return frame
 
     def _compare(self, pair: AlignedPair, size: tuple[int, int]) -> Prediction:
-        has_drifted = pair.has_drifted
-        is_land = has_drifted and (self.is_map or is_from_above(pair, self.namer))
-        if has_drifted and self.aligns and not is_land and pair.is_unrelated:  # land can change past all knowing
+        """SigLIP looks at the whole images only if the pair differs widely."""
+        has_drifted, new_colour = pair.has_drifted, recoloured(pair)
+        is_wide = has_drifted or new_colour.mean() >= LEAST_AREA
+        land = Land(pair, self.namer) if self.is_map or (is_wide and is_from_above(pair, self.namer)) else None
+        surfaces = Surfaces(pair, self.namer) if is_wide and not land else None
+        if surfaces and has_drifted and self.aligns and pair.is_unrelated and surfaces.in_common < LEAST_IN_COMMON:
             return _unrelated(size)
-        odds = score(gather(pair))
-        odds = across_seasons(pair, odds, self.namer) if is_land else odds
-        changed = np.where(resize(pair.shared, pair.fine) > 0.5, odds.changed, -20)
-        proposals, lost = propose(changed, pair.differs, size), 1 - pair.overlap.mean()
+        odds = land.odds() if land and has_drifted else score(gather(pair))
+        compared, overlap, lost = resize(pair.shared, pair.fine) > 0.5, pair.overlap_mask, 1 - pair.overlap.mean()
         warning = f"The camera has moved, so {lost:.0%} of the after image is new to the view, and was not compared."
+        warnings = [warning] * bool(lost > 1 - LEAST_OVERLAP)
+        doubt = "the camera has moved too far" if lost > MOST_LOST else None
+        if land and is_wide and land.cloud.any():
+            compared, overlap = compared & ~land.cloud, overlap & (resize(land.cloud, pair.shape) < 0.5)
+            doubt, warnings = CLOUD, [*warnings, "What is under cloud in either image was not compared."]
+        elif has_drifted and not doubt:
+            unexplained = np.mean(odds.changed[compared] > NEARLY)
+            doubt = (
+                "the land looks different, but that may be the season"
+                if land and unexplained > MOST_UNEXPLAINED
+                else None
+            )
+            doubt = doubt if land else "the two views differ too much to compare closely"
+        found = []
+        if is_wide and not self.namer.look_for:
+            found = surfaces.find(new_colour, has_drifted) if surfaces else list(land.surfaces() if land else ())
+        explain = Explainer(pair, odds, self.namer, size, land, found)
+        proposals = propose(np.where(compared, odds.changed, -20), pair.differs, size)
+        proposals = ranked([*proposals, *(surface.regions[0] for surface in explain.surfaces)])
         return Prediction(
             size,
             proposals[0].score if proposals else 0.0,
             proposals=proposals,
-            explain=Explainer(pair, odds, self.namer, size, is_land or self.is_map),
+            explain=explain,
             attention=np.stack([pair.in_before(distance := pair.distances[MEANING]), distance]).clip(0, 1),
             no_change=none_changed(self.namer.look_for),
-            overlap_mask=pair.overlap_mask,
-            warnings=[warning] * bool(lost > 1 - LEAST_OVERLAP),
+            overlap_mask=overlap,
+            warnings=warnings,
+            doubt=doubt,
         )
 
     def __call__(self, pairs: Sequence[Prepared]) -> Iterator[Prediction]:

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from r3net.artifacts.errors import R3NetError
-from r3net.io.rasters.bands import sensor_of
+from r3net.io.rasters.bands import measures, sensor_of
 from r3net.io.scene import Scene, Survey
 from r3net.predictors.base import Predictor
 from r3net.predictors.general.scale import COARSE, is_coarse
+from r3net.predictors.spectral.indices import index_bands
 from r3net.predictors.spectral.irmad import Irmad
 from r3net.predictors.spectral.predictor import ObjectsAndSpectra, SpectralPredictor
 from r3net.predictors.spectral.sample import sample_patches
@@ -58,7 +59,7 @@ def _fit(patches: Sequence[np.ndarray], bands: Sequence[int]) -> BandModel:
 
 
 def _spectra_alone(
-    survey: Survey, numbers: Sequence[int], aligns: bool, is_sentinel: bool
+    survey: Survey, numbers: Sequence[int], aligns: bool, is_sentinel: bool, measured: Sequence[str | None]
 ) -> tuple[Predictor, list[str]]:
     """`numbers` are the bands' own. Also gives its warnings."""
     pixels, warnings = _pixels(patches := sample_patches(survey, 1)), []
@@ -75,7 +76,7 @@ def _spectra_alone(
     if is_few or (irmad.agreement < UNRELATED and not is_plain_ground):
         cause = "Few pixels are compared" if is_few else "The two images' spectra have little in common"
         warnings.append(f"{cause}, so changes may be missed. Compare a larger area, most of it unchanged.")
-    return SpectralPredictor(irmad, bands, shift), warnings
+    return SpectralPredictor(irmad, bands, shift, index_bands([measured[band] for band in bands])), warnings
 
 
 def _beside_objects(
@@ -102,7 +103,10 @@ def with_spectra(predictor: Predictor, scene: Scene, aligns: bool = True) -> Pre
     shown, warnings = tuple(place for place, band in enumerate(numbers) if band in scene.images[1].bands), list[str]()
     if numbers and is_coarse(area, len(numbers)):
         is_sentinel = any(sensor_of(list(image.all_bands.values())) == "MSI" for image in scene.images)
-        predictor, warnings = scene.survey.fit(_spectra_alone, numbers, aligns, is_sentinel)
+        described = scene.images[1].all_bands
+        by_band = dict(zip(described, measures(list(described.values())), strict=True))
+        measured = tuple(map(by_band.get, numbers))
+        predictor, warnings = scene.survey.fit(_spectra_alone, numbers, aligns, is_sentinel, measured)
     elif 0 < len(shown) < len(numbers):
         step = int(np.clip(round(COARSE / area**0.5), 2, LARGEST_STEP)) if area else USUAL_STEP
         fits, warnings = scene.survey.fit(_beside_objects, numbers, shown, step)

@@ -9,6 +9,7 @@ import numpy as np
 from r3net.io.scene import Scene, View
 from r3net.predictors.base import Prediction, Predictor, Prepared, TileSize
 from r3net.predictors.general.scale import spectral_tile
+from r3net.predictors.spectral.indices import explain
 from r3net.predictors.spectral.irmad import Irmad, with_hysteresis
 from r3net.predictors.spectral.sample import averaged
 from r3net.regions.detections import Detections
@@ -38,32 +39,30 @@ def _is_same(view: View) -> bool:
     return np.array_equal(old, new, equal_nan=True)
 
 
-def _as_changed(regions: list[Region]) -> Detections:
-    return Detections.of(replace(region, change="changed") for region in regions)
-
-
 class SpectralPredictor(Predictor):
     batch, has_boxes, writes = 1, False, False
 
-    def __init__(self, irmad: Irmad, bands: list[int], shift: Shift) -> None:
-        self.irmad, self.bands, self.shift = irmad, bands, shift
+    def __init__(self, irmad: Irmad, bands: list[int], shift: Shift, indices: list[int] | None) -> None:
+        """`indices` are the places of green, red and near infrared among `bands`."""
+        self.irmad, self.bands, self.shift, self.indices = irmad, bands, shift, indices
         self.notes = {"device": "cpu", "precision": "fp32"}
 
     def prepare(self, view: View) -> Prepared:
         spectra = registered(_spectra(view)[:, self.bands], self.shift)
         heat = _heat(with_hysteresis(self.irmad.distance(spectra) / self.irmad.typical))
-        return Prepared([], None, view.after.size, view.valid, (heat, np.isfinite(spectra[0, 0])))
+        named = spectra[:, self.indices] if self.indices else None
+        return Prepared([], None, view.after.size, view.valid, (heat, np.isfinite(spectra[0, 0]), named))
 
     def __call__(self, pairs: Sequence[Prepared]) -> Iterator[Prediction]:
         for pair in pairs:
-            heat, seen = pair.extra
+            heat, seen, named = pair.extra
             glance = resized(heat, (min(64, pair.size[0]), min(64, pair.size[1])))
             yield Prediction(
                 pair.size,
                 float(heat.max()),
                 heat,
                 least_area=LEAST_PIXELS / heat.size,
-                explain=_as_changed,
+                explain=partial(explain, named),
                 attention=np.stack([glance] * 2),
                 overlap_mask=seen if any(self.shift) else None,
             )

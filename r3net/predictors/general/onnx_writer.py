@@ -18,6 +18,7 @@ from torch import Tensor
 from r3net.artifacts.export import weights_file
 from r3net.predictors.general.networks import Transformer
 from r3net.predictors.general.networks_layout import EPSILON, HEAD_WIDTH
+from r3net.rendering.trial import trial_images
 
 OPSET, IR_VERSION = 21, 10
 CONTRIB = "com.microsoft"  # onnxruntime's own operators
@@ -142,15 +143,15 @@ class _Writer:
         return x
 
 
-def write_transformer(network: Transformer, file: Path, samples: np.ndarray | None, depth: int, exact: int = 0) -> None:
+def write_transformer(network: Transformer, file: Path, depth: int, int8: bool) -> None:
     """The graph takes one image's bytes (1, height, width, 3), and two matrices that interpolate the positions.
     It gives, for each of its blocks, (tokens, channels) under the final norm, cells first.
-    With `samples`, images to find the channels' sizes by, it computes in 8 bits after the first `exact` blocks."""
+    """
     watched = _Watched(network.layout, network.tensors, torch.device("cpu"), torch.float32)
     watched.channels = {}
-    if samples is not None:
-        watched.see(samples, [depth])
-    early = {name for number in range(exact) for name in network.layout.block.numbered(number)}
+    if int8:
+        watched.see(trial_images(), [depth])  # which show the channels' sizes
+    early = {name for number in range(network.layout.exact) for name in network.layout.block.numbered(number)}
     writer = _Writer(watched, {name: one for name, one in watched.channels.items() if name not in early})
     x, outputs = writer.embed(), []
     for number in range(depth):
