@@ -63,7 +63,9 @@ def verdict_lines(scores: dict[str, Any]) -> list[str]:
     asked = (
         "" if found["asked_false_alarm_rate"] is None else f", where {found['asked_false_alarm_rate']:g}% was asked for"
     )
+    heat = (scores.get("regions") or {}).get("heat_map")
     return [
+        *([f"Over pixels: AUROC {heat['AUROC']:.1f}, AUPRO {heat['AUPRO']:.1f}"] if heat else []),
         *([] if found["AUROC"] is None else [f"AUROC of changed against unchanged pairs: {found['AUROC']:.1f}"]),
         f"Misses: {found['misses']:,} of {found['changed']:,} changed pairs ({found['miss_rate']:.1f}%)",
         f"False alarms: {found['false_alarms']:,} of {found['unchanged']:,} unchanged pairs "

@@ -1,4 +1,4 @@
-"""Parts a second, each from its file to its result, beside anomalib's PatchCore. It needs a Python that has both."""
+"""Parts a second, each from its file to its result, beside the rivals. It needs a Python with anomalib."""
 
 import argparse
 import logging
@@ -8,9 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.inspection import patchcore
+from benchmarks.inspection import METHODS, evenly
 from benchmarks.timing import race, spread
-from r3net import Captioner
 
 
 def _one_by_one(inspect: Callable[[Path], object], files: list[Path]) -> None:
@@ -20,15 +19,14 @@ def _one_by_one(inspect: Callable[[Path], object], files: list[Path]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.inspection_speed", description=__doc__)
-    parser.add_argument("product", type=Path, help="A folder with good/ and bad/. The bad parts are inspected.")
-    parser.add_argument("exports", type=Path, nargs="*", help="Folders from `r3net export --normal`.")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("product", type=Path, help="In MVTec AD's layout.")
+    parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
-    logging.getLogger("r3net").setLevel(logging.ERROR)  # each part would warn of too few good ones
-    good, files = arguments.product / "good", sorted((arguments.product / "bad").iterdir())
-    inspectors: dict[object, Callable[[Path], object]] = {"PatchCore": patchcore(lambda network: network)(good)}
-    inspectors["torch"] = Captioner.load(normal=good, device="cpu").inspect
-    inspectors |= {export: Captioner.load(export).inspect for export in arguments.exports}
+    logging.getLogger("r3net").setLevel(logging.ERROR)
+    good, files = (
+        evenly(sorted(arguments.product.glob(part)), count) for part, count in (("train/good/*", 20), ("test/*/*", 8))
+    )
+    inspectors = {name: fit(good) for name, fit in METHODS.items()}
     for inspect in inspectors.values():
         inspect(files[0])
     works = ((len(files), partial(_one_by_one, inspect, files)) for inspect in inspectors.values())

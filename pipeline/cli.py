@@ -122,6 +122,7 @@ def build_parser() -> tuple[Parser, dict[str, Parser]]:
         "--model", help="A model folder, such as runs/demo/model, or a Hugging Face repo. Default: the general model."
     )
     _add_controls(export)
+    export.add_argument("--tile", type=FLAGS["tile"].parse, help="With --normal: " + FLAGS["tile"].help)
     export.add_argument("--weights", help=WEIGHTS_HELP)
     export.add_argument("--variant", help=VARIANT_HELP)
     export.add_argument(

@@ -16,7 +16,7 @@ from r3net.io.files.formats import Bands
 from r3net.io.files.paths import with_home
 from r3net.io.pictures.sources import Snapshot
 from r3net.io.scene import Scene
-from r3net.outputs.figure import outlined, side_by_side, under_attention
+from r3net.outputs.figure import outlined, side_by_side, under_attention, under_heat
 from r3net.regions.change import Change
 from r3net.regions.detections import Detections
 from r3net.regions.region import Region, painted, ranked
@@ -202,6 +202,13 @@ class Caption:
         return under_attention(self.pictures(), self.attention)
 
     def figure(self) -> Image.Image:
-        """Gives the two images side by side, each with its own outlines and their labels."""
+        """Gives the two images side by side, each with its own outlines and their labels.
+
+        An inspected part also lies under its heat map, with its score and the threshold.
+        """
         images, sizes = self.pictures(), (self._origin().before_size, self.size)
+        if self.threshold is not None:
+            images[1] = under_heat(
+                images[1], self.attention_after, f"score {self.score:.2f}, threshold {self.threshold:.2f}"
+            )
         return side_by_side(*(outlined(images[side], self.outlines(side), sizes[side]) for side in (0, 1)))

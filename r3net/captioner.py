@@ -68,6 +68,7 @@ class Captioner(Runner):
         normal: str | os.PathLike | None = None,
         false_alarms: float | None = None,
         threshold: float | None = None,
+        defects: str | os.PathLike | None = None,
     ) -> "Captioner":
         """`model` is a model folder, an exported one or a Hugging Face repo id. Without it, the general model.
 
@@ -77,11 +78,14 @@ class Captioner(Runner):
         given["bands"] = bands if bands is None or isinstance(bands, str) else tuple(bands)
         given |= {"sensitivity": sensitivity, "min_area": min_area, "ignore": ignore, "only": only, "align": align}
         given |= {"nodata": nodata, "normal": normal, "false_alarms": false_alarms, "threshold": threshold}
+        given["defects"] = defects
         folder = None if model is None else find_model(model)
         settings = default_settings(folder) if folder else {}
         settings |= {
             name: one for name, one in given.items() if not (one is None or (isinstance(one, str) and not one))
         }
+        if defects and threshold is None:  # in place of an export's own
+            settings.pop("threshold", None)
         if not settings.get("normal") and not (folder and kind_of(folder) == "normal"):
             check_without_normal(given)
         return cls.from_settings(folder, settings, weights, device, variant)
@@ -102,9 +106,8 @@ class Captioner(Runner):
             for zone in (*controls.ignore, *controls.only):
                 parse_zone(zone)
             predict = load_predictor(folder, settings | asdict(controls), weights, Runtime(device).device, variant)
-        if scenes.tile and not predict.needs_before:
-            raise R3NetError("--normal compares whole images. Leave --tile out.")
-        return cls(predict, scenes, controls)
+        # With normal images the model cuts its own tiles, once the part is aligned.
+        return cls(predict, scenes if predict.needs_before else replace(scenes, tile=None), controls)
 
     def but(self, *, look_for: str | Sequence[str] | None = None, **controls: Any) -> "Captioner":
         """The same model, with its networks shared, under other controls or names."""

@@ -14,8 +14,8 @@ _AREA = re.compile(r"(\d+\.?\d*(?:e\+?\d+)?|\.\d+) ?(m2|m²|px)?", re.IGNORECASE
 
 
 def check_without_normal(given: Mapping[str, Any]) -> None:
-    for name in ("false_alarms", "threshold"):
-        if given.get(name) is not None:
+    for name in ("false_alarms", "threshold", "defects"):
+        if given.get(name) not in (None, ""):
             raise R3NetError(f"--{name.replace('_', '-')} is for --normal. Add that, or leave it out.")
 
 
@@ -46,12 +46,17 @@ class Controls:
     """With --normal: the share of normal images that may be called changed. Default: 0.05."""
     threshold: float | None = None
     """With --normal: the score from which a part is rejected, in place of the one that --false-alarms gives."""
+    defects: str = ""
+    """With --normal: a folder of known bad parts, which help to choose the threshold."""
 
     def __post_init__(self) -> None:
         try:
             plain = {"ignore": _zones(self.ignore), "only": _zones(self.only), "normal": os.fspath(self.normal)}
+            plain["defects"] = os.fspath(self.defects)
         except TypeError:
-            raise ValueError("A zone is a path or left,top,right,bottom, and --normal is a folder") from None
+            raise ValueError(
+                "A zone is a path or left,top,right,bottom, and --normal and --defects are folders"
+            ) from None
         for name, value in (plain | {"min_area": str(self.min_area).strip()}).items():
             object.__setattr__(self, name, value)
         if not (isinstance(self.sensitivity, Real) and 0 <= self.sensitivity <= 1):
@@ -60,6 +65,8 @@ class Controls:
             raise ValueError("--false-alarms must be a share between 0 and 1, such as 0.05")
         if self.threshold is not None and not (isinstance(self.threshold, Real) and 0 < self.threshold < math.inf):
             raise ValueError("--threshold must be a score above 0, such as 1.5")
+        if self.threshold and self.defects:
+            raise ValueError("--threshold pins what --defects would choose. Leave one out")
         if self.min_area and not _AREA.fullmatch(self.min_area):
             raise ValueError(f"--min-area can't be {self.min_area}. Give pixels, as in 200, or metres, as in 50m2")
         if self.align not in ("auto", "none"):

@@ -11,4 +11,4 @@ def settings_of(job: Job) -> dict[str, Any]:
     for name in ("ignore", "only"):
         zones = enumerate(settings.get(name, ()))
         settings[name] = [job.sources.get(f"{name} {place}", zone) for place, zone in zones]
-    return settings | {"normal": job.sources.get("normal", "")}
+    return settings | {name: job.sources.get(name, "") for name in ("normal", "defects")}

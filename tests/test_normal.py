@@ -13,11 +13,12 @@ from pipeline.pages.app import make_app
 from r3net import Captioner, R3NetError
 from r3net.predictors.general.encoders import Encoders
 from r3net.predictors.normal.calibration import NormalThresholds, peak
-from r3net.predictors.normal.matching import ALIKE, EXPLAINING, Matcher
+from r3net.predictors.normal.matching import ALIKE, COVERING, EXPLAINING, Matcher, WindowMatcher
 from r3net.registration.pose import Aligner
+from r3net.tasks.score.localisation import Localisation
 from r3net.text.compose import place_of
 from tests.parts import SIDE, fault_at, part
-from tests.support import Project, read
+from tests.support import Project, read, shared
 
 GOOD = 6
 
@@ -59,14 +60,11 @@ def test_a_good_part_passes_at_any_angle(inspector, seed, angle):
     assert (said.changed, said.text, said.regions) == (False, "no change", [])
 
 
-@pytest.mark.parametrize(
-    ("fault", "angle", "told"),
-    [("stain", 0, "appeared"), ("scratch", 130, "appeared"), ("no screw", 25, "is gone"), ("no tab", 270, "is gone")],
-)
-def test_a_fault_gets_one_region_and_is_placed_in_the_inspected_image(inspector, fault, angle, told):
+@pytest.mark.parametrize(("fault", "angle"), [("stain", 0), ("scratch", 130), ("no screw", 25), ("no tab", 270)])
+def test_a_fault_gets_one_region_and_is_placed_in_the_inspected_image(inspector, fault, angle):
     said = inspector.inspect(part(30, fault, angle=angle))
     assert (said.changed, len(said.regions), is_marked(said, fault, angle)) == (True, 1, True)
-    assert said.text == f"something {told} {place_of([*fault_at(fault, angle)] * 2, (SIDE, SIDE))}"
+    assert said.text == f"something changed {place_of([*fault_at(fault, angle)] * 2, (SIDE, SIDE))}"
 
 
 @pytest.mark.parametrize("angle", [2.4, 92.4, 182.4, 272.4])
@@ -129,14 +127,14 @@ def test_new_good_images_are_rejected_at_the_rate_that_was_asked_for(false_alarm
 
 
 def test_among_many_references_few_are_searched_and_a_rare_look_is_still_found(monkeypatch):
-    rng, searched, distances = np.random.default_rng(0), [], Matcher._distances
-    monkeypatch.setattr(Matcher, "_distances", lambda *given: searched.extend(given[2]) or distances(*given))
+    rng, searched, distances = np.random.default_rng(0), [], WindowMatcher.distances
+    monkeypatch.setattr(WindowMatcher, "distances", lambda *given: searched.extend(given[2]) or distances(*given))
     usual = rng.integers(-20, 20, (64, 48))
     features, cells = (np.int8(usual + rng.integers(-2, 3, shape)) for shape in ((300, 64, 48), (64, 48)))
     features[123] += rng.integers(-12, 13, (64, 48), np.int8)  # as a whole, it is the least alike
     features[123, 9] = cells[9] = rng.integers(-20, 20, 48)
-    assert Matcher(features, (8, 8))(cells).distances[:, 9].max() == 0
-    assert len(searched) == ALIKE + EXPLAINING
+    assert Matcher(features, (8, 8))(cells).distances[0, 9] == 0
+    assert len(searched) == ALIKE + COVERING + EXPLAINING
 
 
 def test_the_command_inspects_a_folder_and_drafts_its_labels(good, line, tmp_path, r3net):
@@ -168,7 +166,8 @@ def test_wrong_use_is_refused(inspector, good, tmp_path):
         ({"normal": tmp_path}, "has no images"),
         ({"normal": tmp_path / "absent"}, "is not a folder"),
         ({"normal": good, "look_for": "screw"}, "Leave --look-for out"),
-        ({"normal": good, "tile": 256}, "Leave --tile out"),
+        ({"normal": good, "defects": tmp_path}, "--defects .* has no images"),
+        ({"normal": good, "defects": good, "threshold": 2}, "Leave one out"),
     ):
         with pytest.raises(R3NetError, match=cause):
             Captioner.load(**settings)
@@ -188,8 +187,70 @@ def test_a_stray_among_twenty_does_not_set_the_threshold():
 def test_the_threshold_is_on_the_scale_of_the_score_and_can_be_pinned(inspector):
     said = inspector.inspect(stained := part(40, "stain"))
     assert said.to_dict()["threshold"] == pytest.approx(said.threshold)
+    assert said.regions[0].score == pytest.approx(said.score)
     assert inspector.inspect(part(20)).score < said.threshold < said.score
     for share in (0.98, 1.02):
         pinned = inspector.but(threshold=share * said.score).inspect(stained)
         assert (pinned.changed, pinned.threshold) == (share < 1, pytest.approx(share * said.score))
     assert inspector.but(sensitivity=1).inspect(stained).threshold == pytest.approx(0.45 * said.threshold, rel=0.01)
+
+
+def test_an_empty_frame_among_the_good_images_is_set_aside_and_does_not_pass(inspector, good, tmp_path):
+    (empty := Image.new("RGB", (SIDE, SIDE), "grey")).save(shutil.copytree(good, tmp_path / "good") / "empty.png")
+    said = Captioner.load(normal=tmp_path / "good").inspect(empty)
+    assert said.changed
+    assert "are set aside: empty.png." in said.warnings[0]
+    assert said.threshold == pytest.approx(inspector.inspect(part(20)).threshold, rel=0.15)
+
+
+def test_known_defects_move_the_threshold_and_those_that_pass_are_named(inspector, line):
+    usual, bad = (
+        inspector.inspect(part(20)).threshold,
+        [inspector.inspect(one).score for one in (line / "bad").iterdir()],
+    )
+    assert usual < inspector.but(defects=line / "bad").inspect(part(20)).threshold < min(bad)
+    assert "and pass: known.png" in inspector.but(defects=line).inspect(part(20)).warnings[-1]
+
+
+def test_a_part_that_is_a_third_out_of_the_frame_is_rejected(inspector):
+    image = part(20)
+    said = inspector.inspect(image.rotate(0, translate=(0.4 * SIDE, 0), fillcolor=image.getpixel((0, 0))))
+    assert (said.changed, said.score > said.threshold) == (True, True)
+
+
+@pytest.mark.slow
+def test_tiles_give_finer_cells_and_the_same_verdicts(good):
+    tiled = Captioner.load(normal=good, tile=SIDE * 2 // 3)
+    said = tiled.inspect(part(30, "stain"))
+    assert said.attention_after.size > 2000
+    assert (is_marked(said, "stain"), tiled.inspect(part(20)).changed) == (True, False)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "rejected"), [("part_shifted", 0), ("thermal16", 2)])
+def test_a_shifted_round_part_passes_and_a_narrow_range_shows_its_defects(name, rejected):
+    inspector = Captioner.load(normal=shared("odd_reports") / name / "good")
+    assert sum(inspector.inspect(one).changed for one in shared("odd_reports").glob(f"{name}/new/*")) == rejected
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("layout", ["loco_layout", "visa_layout"])
+def test_the_benchmarks_are_read_as_published_with_every_mask(good, layout, tmp_path):
+    project, folder = Project(tmp_path), shared("odd_reports") / layout
+    project.flags = {"dataset": "custom", "name": "run", "data_dir": folder, "normal": good}
+    project.run("Evaluate")
+    scores = read(project.out() / "scores.json")
+    assert (scores["detection"]["changed"], scores["detection"]["unchanged"]) == (2, 1)
+    masks = [np.asarray(Image.open(one)) > 0 for one in sorted(folder.rglob("*.png")) if "test" not in one.parts]
+    marked = np.reshape(masks, (2, -1, *masks[0].shape)).any(1).sum() / (3 * masks[0].size)
+    assert scores["regions"]["pixels"]["F1_marking_all"] == pytest.approx(200 * marked / (1 + marked), abs=0.01)
+    assert scores["regions"]["heat_map"].keys() == {"AUROC", "AUPRO"}
+
+
+def test_aupro_counts_a_small_defect_as_much_as_a_large_one():
+    mask, found = np.zeros((40, 40), bool), Localisation()
+    mask[:9, :11] = mask[30, 30] = True
+    heat = np.where(mask, 0.9, 0.5)
+    heat[30, 30] = 0.1
+    found.add(heat, mask)
+    assert found.scores() == pytest.approx({"AUROC": 99, "AUPRO": 50})

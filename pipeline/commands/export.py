@@ -19,6 +19,8 @@ def _check_flags(arguments: Namespace) -> None:
         raise R3NetError("--weights and --variant are for a trained model. Add --model, or leave them out.")
     if not arguments.normal:
         check_without_normal(vars(arguments))
+        if arguments.tile:
+            raise R3NetError("Only an export of --normal takes --tile. Give it when you use the export.")
     if arguments.normal is not None and not (arguments.normal and with_home(arguments.normal).is_dir()):
         raise R3NetError(
             f"--normal {arguments.normal} is not a folder. Name one with images of how things should look."
@@ -33,7 +35,7 @@ def run(arguments: Namespace) -> None:
     if arguments.model is None:
         from r3net.export.general import export_general
 
-        findings = export_general(out, controls, arguments.int8)
+        findings = export_general(out, controls | {"tile": arguments.tile}, arguments.int8)
     else:
         folder = find_model(arguments.model)
         from r3net.export.write import export_model

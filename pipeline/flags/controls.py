@@ -66,8 +66,9 @@ def resolve_controls(typed: dict[str, Any], stored: dict[str, Any], needs_before
         raise R3NetError(f"{error}.") from None
     if needs_before:
         check_without_normal(typed)
-    if "normal" in typed and not os.path.isdir(with_home(controls.normal)):
-        raise R3NetError(f"--normal {controls.normal} is not a folder. Check the path.")
+    for name in (name for name in ("normal", "defects") if name in typed):
+        if not os.path.isdir(with_home(typed[name])):
+            raise R3NetError(f"--{name} {typed[name]} is not a folder. Check the path.")
     for zone in (*controls.ignore, *controls.only):
         zone_file(zone)
     return controls

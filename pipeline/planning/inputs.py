@@ -135,7 +135,7 @@ class Inputs:
 
 def control_reads(controls: Controls, digests: FileDigests) -> Reads:
     """A file or folder is in the key by its content, and its path is a source of the same name: "only 0", "normal"."""
-    reads = Reads(asdict(controls) | {"normal": ""}, {}, {})
+    reads = Reads(asdict(controls) | {"normal": "", "defects": ""}, {}, {})
     for name in ZONES:
         reads.settings[name] = []
         for place, text in enumerate(getattr(controls, name)):
@@ -143,7 +143,7 @@ def control_reads(controls: Controls, digests: FileDigests) -> Reads:
                 reads.inputs[f"{name} {place}"] = digest_with_sidecars(zone, digests)
                 reads.sources[f"{name} {place}"] = zone.absolute()
             reads.settings[name].append("file" if zone else text)
-    if controls.normal:
-        folder = with_home(controls.normal).absolute()
-        reads.inputs["normal"], reads.sources["normal"] = digest_folder(folder, digests), folder
+    for name in (name for name in ("normal", "defects") if getattr(controls, name)):
+        folder = with_home(getattr(controls, name)).absolute()
+        reads.inputs[name], reads.sources[name] = digest_folder(folder, digests), folder
     return reads

@@ -102,9 +102,10 @@ class StageReads:
         inputs["scorers"] = {metric: self.outside.files(scorer_files(metric)) for metric in metrics}
         inputs["unavailable"] = unavailable(asked)
         controls = self.options.controls
-        false_alarms = None if self.options.data.needs_before or controls.threshold else controls.false_alarms
+        is_by_normal = not self.options.data.needs_before
+        false_alarms = controls.false_alarms if is_by_normal and not (controls.threshold or controls.defects) else None
         settings = {"metrics": metrics, "false_alarms": false_alarms, "is_general": self.options.is_general}
-        data = self.options.data
+        data, settings["is_by_normal"] = self.options.data, is_by_normal
         settings |= {"by_number": data.protocol == "published", "is_remote_sensing": data.dataset in REMOTE_SENSING}
         return Reads(settings, inputs, {"data": self.options.data_dir})
 

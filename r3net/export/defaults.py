@@ -13,6 +13,7 @@ from r3net.io.zones.zones import parse_zone
 from r3net.predictors.general.settings import GeneralSettings
 
 CONTROLS = ("look_for", *(field.name for field in fields(Controls)))
+NOT_KEPT = ("normal", "defects", "tile")
 SIDECARS = (".shx", ".dbf", ".prj", ".cpg", ".tfw", ".tifw", ".pgw", ".jgw", ".wld", ".xml", ".msk")
 
 
@@ -42,8 +43,8 @@ def _carried(zone: str, folder: Path, place: str) -> str:
 
 
 def store_defaults(folder: Path, controls: dict[str, Any]) -> None:
-    """The normal images are not among them: the export has what was learned from those."""
-    settings = read_run_settings(folder) | {name: value for name, value in controls.items() if name != "normal"}
+    """An export has what was learned from the normal images and the defects, and not their folders."""
+    settings = read_run_settings(folder) | {name: value for name, value in controls.items() if name not in NOT_KEPT}
     for name in {"ignore", "only"} & controls.keys():
         settings[name] = [_carried(zone, folder, f"{name}{place}") for place, zone in enumerate(controls[name], 1)]
     write_run_settings(folder, settings)

@@ -60,6 +60,7 @@ def export_general(out: Path, controls: dict[str, Any], int8: bool = False) -> s
             )
         if is_normal:
             predict.save(new)
+            controls = controls | ({"threshold": predict.pinned[0]} if controls.get("defects") else {})
         if vectors := predict.encoders.towers.vectors:
             (new / WORDS).write_bytes(save(vectors))
         write_general_export(new, "normal" if is_normal else "general", precision)

@@ -67,6 +67,16 @@ def under_attention(images: list[Image.Image], attention: np.ndarray, side: int 
     return drawn
 
 
+def under_heat(image: Image.Image, heat: np.ndarray, note: str, side: int = 640) -> Image.Image:
+    """`heat` is from 0 to 1 on a fixed scale, so a calm part stays nearly clear."""
+    image = image.resize(_size_at(image, side))
+    alpha = 255 * OPACITY * ((resized(heat, image.size) - 0.2) / 0.5).clip(0, 1)
+    image.paste(TINTS[1], mask=Image.fromarray(alpha.astype(np.uint8)))
+    font = ImageFont.load_default(16)
+    ImageDraw.Draw(image).text((6, image.height - 24), note, "white", font, stroke_width=2, stroke_fill="black")
+    return image
+
+
 def side_by_side(left: Image.Image, right: Image.Image) -> Image.Image:
     figure = Image.new("RGB", (left.width + GAP + right.width, max(left.height, right.height)), "white")
     figure.paste(left)

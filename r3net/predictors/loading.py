@@ -27,7 +27,9 @@ def _general(folder: Path | None, settings: dict[str, Any], device: str) -> Pred
         from r3net.predictors.normal.predictor import load_normal
 
         encoders = load_encoders(folder, device, LAYER)
-        return load_normal(encoders, controls, folder, settings.get("bands") or ()).but(controls, general.look_for)
+        return load_normal(encoders, controls, folder, settings.get("bands") or (), settings.get("tile")).but(
+            controls, general.look_for
+        )
     from r3net.predictors.general.predictor import GeneralPredictor
 
     return GeneralPredictor(general, load_encoders(folder, device)).but(controls)

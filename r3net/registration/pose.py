@@ -77,10 +77,12 @@ class Aligner:
         self.angles = np.arange(ANGLES) * 2 * np.pi / ANGLES
         self.turned = np.stack([_spectrum(coarse, angle) for angle in self.angles]).conj()
 
-    def search(self, pixels: np.ndarray, valid: np.ndarray | None, zoom: float) -> Pose:
-        """Every angle and every shift. `zoom` is the image's pixels for one of the anchor's."""
+    def search(self, pixels: np.ndarray, valid: np.ndarray | None, zoom: float, turns: bool = True) -> Pose:
+        """Tries every shift, and with `turns` every angle. `zoom` is the image's pixels for one of the anchor's."""
         scale = COARSE / max(self.size) / zoom
-        products = np.einsum("acyx,cyx->ayx", self.turned, _spectrum(edges(pixels, valid, scale)))
+        products = np.einsum(
+            "acyx,cyx->ayx", self.turned if turns else self.turned[:1], _spectrum(edges(pixels, valid, scale))
+        )
         fits = fft.irfft2(products, (CANVAS, CANVAS))
         angle, *place = np.unravel_index(fits.argmax(), fits.shape)
         y, x = ((np.array(place) + CANVAS // 2) % CANVAS - CANVAS // 2) / scale
@@ -96,22 +98,29 @@ class Aligner:
         energy = np.square(self.fine).sum(2)
         return float(energy[cv2.resize(seen, size_of(energy)) == 0].sum() / (energy.sum() + 1e-3))
 
-    def __call__(self, pixels: np.ndarray, valid: np.ndarray | None, zooms: list[float]) -> np.ndarray:
-        """The matrix of the best pose at any of the zooms, or that of the image as it lies."""
-        unmoved = scaling(self.size, size_of(pixels))
-        pose, zoom = max(((self.search(pixels, valid, zoom), zoom) for zoom in zooms), key=lambda one: one[0].fit)
-        if pose.fit < LEAST_FIT:
-            return unmoved
-        fine = edges(pixels, valid, FINE / max(self.size) / zoom)
-        inward, outward = scaling(size_of(self.fine), self.size), scaling(size_of(pixels), size_of(fine))
-        matrix = outward @ pose.matrix @ inward
+    def _refined(self, fine: np.ndarray, matrix: np.ndarray) -> np.ndarray:
         with suppress(cv2.error):  # it did not converge, and the search's pose stands
             # It starts from the image as the search laid it, since OpenCV can't refine an angle beyond 90 degrees.
             greys = self.fine.mean(2), warp_affine(fine.mean(2), matrix, size_of(self.fine))
             stop = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 15, 1e-4)
             _, found = cv2.findTransformECC(*greys, np.eye(2, 3, dtype=np.float32), cv2.MOTION_EUCLIDEAN, stop)
             refined = matrix @ _shift(0.5, 0.5) @ np.vstack([found, [0, 0, 1]]) @ _shift(-0.5, -0.5)
-            matrix = max(matrix, refined, key=lambda one: self._fit(fine, one))
-        if self._fit(fine, matrix) < self._fit(fine, outward @ unmoved @ inward) + LEAST_GAIN:
+            return max(matrix, refined, key=lambda one: self._fit(fine, one))
+        return matrix
+
+    def __call__(self, pixels: np.ndarray, valid: np.ndarray | None, zooms: list[float]) -> np.ndarray:
+        """Gives the matrix of the simplest pose that fits: as the image lies, shifted, or also turned.
+
+        A round part fits at any angle, and turning it would turn its light too.
+        """
+        unmoved = scaling(self.size, size_of(pixels))
+        pose, zoom = max(((self.search(pixels, valid, zoom), zoom) for zoom in zooms), key=lambda one: one[0].fit)
+        if pose.fit < LEAST_FIT:
             return unmoved
-        return np.linalg.inv(outward) @ matrix @ np.linalg.inv(inward)
+        fine = edges(pixels, valid, FINE / max(self.size) / zoom)
+        inward, outward = scaling(size_of(self.fine), self.size), scaling(size_of(pixels), size_of(fine))
+        best = outward @ unmoved @ inward
+        for one in (self.search(pixels, valid, zoom, turns=False), pose):
+            matrix = self._refined(fine, outward @ one.matrix @ inward)
+            best = matrix if self._fit(fine, matrix) >= self._fit(fine, best) + LEAST_GAIN else best
+        return np.linalg.inv(outward) @ best @ np.linalg.inv(inward)

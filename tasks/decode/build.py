@@ -12,6 +12,7 @@ from tqdm import tqdm
 from r3net.artifacts.bundle import CONFIG, Bundle, read_bundle
 from r3net.artifacts.cache import Build
 from r3net.artifacts.errors import R3NetError
+from r3net.artifacts.export import kind_of
 from r3net.artifacts.features import FeatureStore
 from r3net.artifacts.history import read_history
 from r3net.artifacts.pairs import PREPARED, Dataset, Pair, read_pairs
@@ -36,6 +37,7 @@ from r3net.tasks.controls import settings_of
 from r3net.training.feature_source import FeatureSource
 from r3net.training.inference import observations
 
+HEAT_GRID = (48, 48)  # an inspection's heat map is scored against masks
 GRID = (16, 16)  # for the attention of a model whose grid follows each image's shape
 SWEEP = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 MOST_SWEPT = 500  # pairs, where there are only captions to score
@@ -132,6 +134,11 @@ def build(job: Job, build: Build) -> None:
     if bundle:
         routes[True] = _from_features(job, build, bundle, dataset, list(compress(pairs, stored)), levels)
     grid, steps = ((bundle.model["columns"], bundle.model["rows"]), bundle.max_words + 1) if bundle else (GRID, 0)
+    grid = (
+        HEAT_GRID
+        if settings["normal"] or ("model" in job.sources and kind_of(job.source("model")) == "normal")
+        else grid
+    )
     texts, skeletons, attention, betas, findings = [], [], [], [], []
     for is_stored in tqdm(stored, "decode", unit="pair", disable=None):
         said, *swept = next(routes[is_stored])

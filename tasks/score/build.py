@@ -22,6 +22,7 @@ from r3net.tasks.score.diagnostics import diagnostics, judge_pairs, percent
 from r3net.tasks.score.differencing import Differencing, difference, tune
 from r3net.tasks.score.grounding import agreement, extent_of, judge_words, shuffled_cider
 from r3net.tasks.score.jars import java_version
+from r3net.tasks.score.localisation import Localisation
 from r3net.tasks.score.metrics import IN_JAVA, as_scores, groups_by_type, s_star, score_groups
 from r3net.tasks.score.regions import Marked, RegionScores
 from r3net.tasks.score.statistics import bootstrap_interval, reliability
@@ -93,9 +94,10 @@ def _region_scores(
     )
     if not (rows := [row for row, pair in enumerate(pairs) if pair.has_regions]):
         return None
-    is_by_normal = job.recipe.settings.get("false_alarms") is not None  # then there is no before image to subtract
+    is_by_normal = job.recipe.settings.get("is_by_normal")  # then there is no before image to subtract
     baseline = None if is_by_normal else _baseline(dataset, folder)
     ours, theirs, extents, judged = RegionScores(), RegionScores(), {}, []
+    heat = Localisation()
     for row in rows:
         pair, finding, verdict = pairs[row], predictions.findings[row], verdicts[row]
         truth, has_mask = load_labelled(dataset, folder, pair), pair.mask is not None
@@ -103,6 +105,8 @@ def _region_scores(
         judged.append(ours.add(_found(finding, has_own_names), truth, has_mask))
         for scores, level in zip(sweep, finding.get("sweep", []), strict=True):
             scores.add(_found(level, has_own_names), truth, has_mask)
+        if is_by_normal:
+            heat.add(predictions.attention[row, 1], truth.mask)
         if baseline:
             theirs.add(baseline(difference(dataset, folder, pair)), replace(truth, classes=None), has_mask)
         if truth.known is not None and not truth.boxes and not pair.unchanged:  # its change may lie in the rest
@@ -117,7 +121,11 @@ def _region_scores(
         verdicts[row]["missed"] = [box for place, box in enumerate(true) if place not in partners]
     said = ([predictions.captions[row] for row in extents], [pairs[row].captions for row in extents])
     words = agreement(*said, list(extents.values())) if extents else None
-    return ours.scores() | {"differencing": baseline and theirs.scores() | baseline._asdict(), "words": words}
+    return ours.scores() | {
+        "heat_map": heat.scores(),
+        "differencing": baseline and theirs.scores() | baseline._asdict(),
+        "words": words,
+    }
 
 
 def _by_sensitivity(

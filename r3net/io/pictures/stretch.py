@@ -7,6 +7,7 @@ import numpy as np
 PERCENTILES = (0.5, 99.5)
 WHITES = (1, 255, 65535)
 WELL_EXPOSED = (0.4, 1.05)  # of white
+NARROW = 0.8  # of the brightest: if the darkest is above this, as in a thermal image, the usual range would be all grey
 MARGIN = 0.13  # of the usual range, on each side of it: shadows and glints keep some detail, as in a photograph
 
 
@@ -22,7 +23,7 @@ class Stretch(NamedTuple):
             return cls(0, 1)
         low, high = np.percentile(values, PERCENTILES)
         for white in WHITES:
-            if low >= 0 and WELL_EXPOSED[0] * white <= high <= WELL_EXPOSED[1] * white:
+            if 0 <= low <= NARROW * high and WELL_EXPOSED[0] * white <= high <= WELL_EXPOSED[1] * white:
                 return cls(0, white)
         if low == high:  # a plain ground, with at most a few specks
             low, high = values.min(), values.max()

@@ -13,12 +13,14 @@ from safetensors.numpy import save
 
 from r3net.artifacts.digests import digest_bytes, digest_file, digest_value
 from r3net.artifacts.errors import R3NetError
+from r3net.io.pictures.stretch import Stretch
 from r3net.predictors.normal.encoding import Template
 from r3net.predictors.normal.framing import Framing
-from r3net.predictors.normal.matching import Matcher
+from r3net.predictors.normal.matching import Matcher, leave_one_out
 from r3net.registration.pose import scaling, size_of
 
-FORMAT = 1
+FORMAT = 2  # 1 was always of layer 7, and its held-out distances near by were to all the other images
+FIRST_LAYER = 7
 BANK, PICTURE = "normal.safetensors", "normal.png"
 
 Arrays = dict[str, np.ndarray]
@@ -49,11 +51,22 @@ def unpacked(path: Path) -> tuple[Arrays, dict[str, Any]]:
 
 
 def template_arrays(template: Template) -> Arrays:
-    return {"anchor": template.anchor, "side": np.array([template.side]), **template.framing._asdict()}
+    numbers = {"side": [template.side], "layer": [template.layer], "stretch": template.stretch or []}
+    return {"anchor": template.anchor, **template.framing._asdict()} | {
+        name: np.array(one) for name, one in numbers.items()
+    }
 
 
 def template_from(arrays: Arrays) -> Template:
-    return Template(arrays["anchor"], int(arrays["side"][0]), Framing(*map(arrays.__getitem__, Framing._fields)))
+    framing, stretch = Framing(*map(arrays.__getitem__, Framing._fields)), arrays.get("stretch", ())
+    layer = int(arrays.get("layer", [FIRST_LAYER])[0])
+    return Template(
+        arrays["anchor"],
+        int(arrays["side"][0]),
+        framing,
+        layer,
+        Stretch(*map(float, stretch)) if len(stretch) else None,
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,4 +96,5 @@ class Bank:
             raise R3NetError(f"{picture} is missing or damaged. Copy the folder again.")
         template, names = template_from(arrays), about["names"]
         matrices = np.tile(scaling(size_of(template.anchor), (1, 1)), (len(names), 1, 1))
-        return cls(template, arrays["features"], arrays["held_out"], names, [picture] * len(names), matrices, [])
+        held_out = arrays["held_out"] if "layer" in arrays else leave_one_out(arrays["features"], template.framing.grid)
+        return cls(template, arrays["features"], held_out, names, [picture] * len(names), matrices, [])

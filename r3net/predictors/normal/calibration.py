@@ -6,20 +6,25 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
+from scipy.special import stdtr, stdtrit
 
 PEAK_CELLS = 8
 # Squared distances between unit vectors. Frames that hardly differ must not make a flicker a change.
 LEAST_TYPICAL, LONE_TYPICAL = 0.12, 0.4
 EVENNESS = 0.5  # of a typical peak, added to each place's usual distance, so that no place gets too touchy
-PLACE_MARGIN = 1.2  # a known look in a wrong place counts for less than an unknown look
-USUAL_SPREAD, USUAL_WEIGHT = 0.2, 3  # of good images' log scores, and for how many images that guess counts
+USUAL_SPREAD, USUAL_WEIGHT = 0.17, 8  # of good images' log scores, and for how many images that guess counts
+LEAST_ABOVE = 3  # good images that outscore the threshold, for it to be read off their scores
 WRONG_SPREADS, WRONG_RATIO, LEAST_TO_JUDGE = 3.0, 1.8, 4
 MOST_NAMED = 10
 
 
 def peak(values: np.ndarray) -> np.ndarray:
     """The mean of the highest few, along the last axis."""
-    return np.partition(values, -PEAK_CELLS)[..., -PEAK_CELLS:].mean(-1)
+    return np.sort(values)[..., -PEAK_CELLS:].mean(-1)
+
+
+def some_of(names: Sequence[str]) -> str:
+    return ", ".join(names[:MOST_NAMED]) + f" and {len(names) - MOST_NAMED:,} more" * (len(names) > MOST_NAMED)
 
 
 def images_needed(false_alarms: float) -> int:
@@ -27,22 +32,52 @@ def images_needed(false_alarms: float) -> int:
     return max(2, math.ceil(1 / false_alarms - 1 - 1e-9))
 
 
+class LogScores(NamedTuple):
+    """Good images' log scores, by measures that no one image can move far."""
+
+    middle: float
+    spread: float
+    images: int
+
+    @classmethod
+    def of(cls, scores: np.ndarray) -> "LogScores":
+        logs = np.log(scores.clip(1e-3)) if len(scores) else np.zeros(1)
+        own = 1.4826 * np.median(np.abs(logs - np.median(logs)))  # the deviation, were they normal
+        spread = (len(scores) * own + USUAL_WEIGHT * USUAL_SPREAD) / (len(scores) + USUAL_WEIGHT)
+        return cls(float(np.median(logs)), float(spread), len(logs))
+
+    def _scale(self) -> tuple[float, float]:
+        """A new image's log score follows Student's t, with these degrees of freedom and this scale."""
+        return (self.images + USUAL_WEIGHT) / 2, self.spread * math.sqrt(1 + 1.6 / self.images)
+
+    def exceeded_by(self, share: float) -> float:
+        freedom, scale = self._scale()
+        return math.exp(self.middle - scale * stdtrit(freedom, share))
+
+    def share_above(self, score: float) -> float:
+        freedom, scale = self._scale()
+        return float(stdtr(freedom, (self.middle - math.log(score)) / scale))
+
+
 def _looks_wrong(scores: np.ndarray) -> np.ndarray:
-    if len(scores) < LEAST_TO_JUDGE:
-        return np.zeros(len(scores), bool)
-    gaps = np.log(scores.clip(1e-3))
-    spread = 1.4826 * np.median(np.abs(gaps - np.median(gaps)))
-    return gaps - max(0, np.median(gaps)) > max(WRONG_SPREADS * spread, math.log(WRONG_RATIO))
+    usual = LogScores.of(scores)
+    limit = max(0, usual.middle) + max(WRONG_SPREADS * usual.spread, math.log(WRONG_RATIO))
+    return (scores > math.exp(limit)) & (len(scores) >= LEAST_TO_JUDGE)
 
 
 def _threshold(scores: np.ndarray, false_alarms: float) -> float:
-    if len(scores) >= images_needed(false_alarms):  # the conformal quantile
-        rank = math.ceil((len(scores) + 1) * (1 - false_alarms) - 1e-9)
+    rank = math.ceil((len(scores) + 1) * (1 - false_alarms) - 1e-9)
+    if len(scores) - rank >= LEAST_ABOVE:  # the conformal quantile, which assumes nothing of their shape
         return float(np.sort(scores)[max(1, rank) - 1])
-    # Too few. The log scores' tail is taken to be exponential, and followed on from the highest.
-    logs = np.log(scores.clip(0.5)) if len(scores) else np.zeros(1)
-    spread = math.sqrt((len(logs) * logs.var() + USUAL_WEIGHT * USUAL_SPREAD**2) / (len(logs) - 1 + USUAL_WEIGHT))
-    return math.exp(logs.max() - spread / 2 * math.log((len(logs) + 1) * false_alarms))
+    return LogScores.of(scores).exceeded_by(false_alarms)
+
+
+def with_defects(threshold: float, good: np.ndarray, defects: np.ndarray) -> float:
+    """Moves the threshold to where the shares of good parts rejected and of these defects passed have the least sum."""
+    if defects.min() > threshold:
+        return math.sqrt(threshold * defects.min())
+    usual, tried = LogScores.of(good), [threshold, *(0.99 * defects[(defects > 0) & (defects <= threshold)]).tolist()]
+    return min(tried, key=lambda one: usual.share_above(one) + float(np.mean(defects <= one)))
 
 
 def _tolerances(held_out: np.ndarray, grid: tuple[int, int], evenness: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -70,9 +105,9 @@ class NormalThresholds(NamedTuple):
         tolerance, of_others = _tolerances(held_out, grid, EVENNESS * typical.clip(LEAST_TYPICAL)[:, None])
         if len(held_out):
             typical = np.median(peak(held_out := held_out / of_others), 0)
-        scales = (typical.clip(LEAST_TYPICAL) * np.array([1, PLACE_MARGIN], np.float32))[:, None]
+        scales = typical.clip(LEAST_TYPICAL)[:, None]
         scores = peak((held_out / scales).max(1))
-        is_wrong = _looks_wrong(scores)  # the threshold rests on the highest scores, so one stray would set it alone
+        is_wrong = _looks_wrong(scores)
         threshold = _threshold(scores[~is_wrong], false_alarms)
         threshold = max(threshold, 1.0 if typical[0] < LEAST_TYPICAL else 1e-3)
         return cls(weights / tolerance / scales, scores, is_wrong, threshold, false_alarms)
@@ -89,9 +124,8 @@ class NormalThresholds(NamedTuple):
                 "The threshold is an estimate. Add more."
             )
         if wrong := [names[image] for image in np.argsort(-self.scores) if self.is_wrong[image]]:
-            rest = f" and {len(wrong) - MOST_NAMED:,} more" * (len(wrong) > MOST_NAMED)
             said.append(
-                f"Among the normal images, these look wrong: {', '.join(wrong[:MOST_NAMED])}{rest}. "
+                f"Among the normal images, these look wrong: {some_of(wrong)}. "
                 "The threshold leaves them out, but what they show passes as normal. Remove them if it should not."
             )
         return said

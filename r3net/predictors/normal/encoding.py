@@ -1,5 +1,6 @@
 """From an image to its cells' features, in the pose and the framing that all the good images share."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,14 +10,15 @@ import cv2
 import numpy as np
 from scipy import ndimage
 
-from r3net.io.scene import View
-from r3net.predictors.general.encoders import Encoders, unit
-from r3net.predictors.normal.corners import shown_part
-from r3net.predictors.normal.framing import Framing, frame
+from r3net.io.pictures.stretch import Stretch
+from r3net.io.scene import Scene, View
+from r3net.predictors.general.encoders import DINO_CHANNELS, Encoders, unit
+from r3net.predictors.normal.framing import PATCH, Framing, frame
+from r3net.predictors.normal.windows import windows
 from r3net.registration.pose import Aligner, scaling, size_of, warp_affine
 
-SIDE, LEAST_SIDE = 896, 32  # every image is brought to this longer side, so that turning it blurs nothing that counts
-LAYER = 7  # of DINOv2's 12. Earlier ones mind a shifted print, and later ones are slower and no better
+SIDE, LEAST_SIDE = 896, 32  # every image is brought to at least this longer side, so that turning it blurs little
+LAYER = 9  # of DINOv2's 12. The 7th misses faint marks in a texture, and later ones are slower and no better
 POOLING = 0.45  # cells: a Gaussian's deviation
 COLOUR = 0.016  # for one unit of CIELAB's a and b. DINOv2 alone hardly sees a stain
 UNIT = 127  # features are kept as bytes
@@ -39,15 +41,24 @@ class Placed(NamedTuple):
     unseen: float  # the share of the part that lies outside the image
 
 
-def working_copy(view: View) -> WorkingCopy:
+def in_range(scene: Scene, stretch: Stretch | None) -> None:
+    """The good images set the range of all, or a hot spot would darken the rest of its image."""
+    if stretch and scene.images[1].kind != "uint8":
+        scene.stretches = [stretch, stretch]
+
+
+def working_side(size: Sequence[int], cells: int) -> int:
+    return max(SIDE, round(PATCH * math.sqrt(cells * max(size) / min(size))))
+
+
+def working_copy(view: View, longer: int) -> WorkingCopy:
     side = max(view.after.size)
-    size = [max(LEAST_SIDE, round(length * SIDE / side)) for length in view.after.size]
-    how = cv2.INTER_CUBIC if side < SIDE else cv2.INTER_AREA if side > 1.5 * SIDE else cv2.INTER_LINEAR
-    valid = shown_part(pixels := cv2.resize(np.asarray(view.after), size, interpolation=how))
+    size = [max(LEAST_SIDE, round(length * longer / side)) for length in view.after.size]
+    how = cv2.INTER_CUBIC if side < longer else cv2.INTER_AREA if side > 1.5 * longer else cv2.INTER_LINEAR
+    valid = None
     if view.valid is not None:
-        kept = cv2.resize(view.valid * np.uint8(255), size, interpolation=cv2.INTER_AREA) == 255
-        valid = kept if valid is None else valid & kept
-    return WorkingCopy(pixels, valid, side)
+        valid = cv2.resize(view.valid * np.uint8(255), size, interpolation=cv2.INTER_AREA) == 255
+    return WorkingCopy(cv2.resize(np.asarray(view.after), size, interpolation=how), valid, side)
 
 
 def _zooms(image: WorkingCopy, side: int) -> list[float]:
@@ -82,9 +93,11 @@ class Template:
     anchor: np.ndarray
     side: int  # its file's longer side
     framing: Framing
+    layer: int = LAYER
+    stretch: Stretch | None = None  # of images that are not bytes
 
     @classmethod
-    def of(cls, sample: Sequence[WorkingCopy], aligns: bool) -> "Template":
+    def of(cls, sample: Sequence[WorkingCopy], aligns: bool, cells: int, stretch: Stretch | None) -> "Template":
         aligners = [Aligner(one.pixels, one.valid) for one in sample]
         fits = [sum(aligner.search(one.pixels, one.valid, 1.0).fit for one in sample) for aligner in aligners]
         anchor, aligner = sample[best := int(np.argmax(np.round(fits, 3)))], aligners[best]
@@ -97,7 +110,7 @@ class Template:
             if one.valid is not None:
                 known = warp_affine(one.valid * np.uint8(255), matrix, size) == 255
                 aligned[-1] = _filled(aligned[-1], known, whole)
-        return cls(whole, anchor.side, frame(aligned))
+        return cls(whole, anchor.side, frame(aligned, cells), LAYER, stretch)
 
     @cached_property
     def aligner(self) -> Aligner:
@@ -110,7 +123,8 @@ class Template:
     def _by_cell(self, mask: np.ndarray) -> np.ndarray:
         return cv2.resize(mask / np.float32(255), self.framing.grid[::-1], interpolation=cv2.INTER_AREA)
 
-    def place(self, image: WorkingCopy, aligns: bool) -> Placed:
+    def place(self, view: View, aligns: bool) -> Placed:
+        image = working_copy(view, max(self.anchor.shape[:2]))
         size, own = size_of(self.anchor), size_of(image.pixels)
         matrix = self.aligner(image.pixels, image.valid, _zooms(image, self.side)) if aligns else scaling(size, own)
         pixels = self.framing.squeeze(warp_affine(image.pixels, matrix, size, cv2.BORDER_REPLICATE))
@@ -132,7 +146,10 @@ class Template:
     def encode(self, encoders: Encoders, pixels: np.ndarray) -> np.ndarray:
         """→ int8 (cells, channels): DINOv2's unit vector, pooled with its neighbours', and the cell's colour."""
         grid = self.framing.grid
-        looks = encoders.patches([pixels], grid, (LAYER,))[0, 0]
+        looks = np.empty((*grid, DINO_CHANNELS), np.float32)
+        for window in windows(grid):
+            part = pixels[*(slice(PATCH * span.start, PATCH * span.stop) for span in window.whole)]
+            looks[window.core] = encoders.patches([part], window.grid, (self.layer,))[0, 0][window.inner]
         looks = ndimage.gaussian_filter(looks, POOLING, radius=1, axes=(0, 1))
         fine = cv2.cvtColor(pixels, cv2.COLOR_RGB2LAB)[..., 1:].astype(np.float32)
         chroma = cv2.resize(fine, grid[::-1], interpolation=cv2.INTER_AREA)

@@ -1,5 +1,6 @@
 """Spends the network's cells on the part: plain margins round it are squeezed, so they are still seen, but coarsely."""
 
+import math
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
@@ -8,10 +9,13 @@ import cv2
 import numpy as np
 from scipy import ndimage
 
+from r3net.artifacts.errors import R3NetError
 from r3net.predictors.general.encoders import grid_of
 from r3net.registration.pose import size_of
 
-PATCH, CELLS = 14, 576  # DINOv2's cell in pixels, and how many it gets
+PATCH = 14  # DINOv2's cell, in pixels
+TILE_CELLS = 32  # along a tile
+USUAL_CELLS, MOST_USUAL, MOST_CELLS = 1024, 2048, 16384
 DETAIL_SIDE = 96
 SQUEEZE = 0.25
 PLAIN, FAINT = 0.2, 16  # in a plain margin, edges are under this share of the strongest, and these grey levels
@@ -60,7 +64,18 @@ def _detail(pixels: np.ndarray) -> np.ndarray:
     return cv2.morphologyEx(small, cv2.MORPH_GRADIENT, np.ones((3, 3))).max(2)
 
 
-def frame(aligned: Sequence[np.ndarray]) -> Framing:
+def cell_count(size: Sequence[int], tile: int | None) -> int:
+    """A large or a long image gets more cells. A `tile` of so many pixels gets as many as a small image."""
+    if tile:
+        if (cells := round(size[0] * size[1] * (TILE_CELLS / tile) ** 2)) > MOST_CELLS:
+            least = math.ceil(TILE_CELLS * math.sqrt(size[0] * size[1] / MOST_CELLS))
+            raise R3NetError(f"--tile {tile} cuts the normal images into too many tiles. Give at least {least}.")
+        return max(cells, USUAL_CELLS)
+    by_shape, by_size = USUAL_CELLS * (max(size) / min(size) / 2) ** 2, size[0] * size[1] / TILE_CELLS**2
+    return round(max(USUAL_CELLS, min(by_shape, 2 * MOST_USUAL), min(by_size, MOST_USUAL)))
+
+
+def frame(aligned: Sequence[np.ndarray], cells: int) -> Framing:
     """Gives the framing for good images that lie as the anchor does."""
     shape = np.array(aligned[0].shape[:2])
     detail = np.median([_detail(one) for one in aligned], 0)
@@ -71,7 +86,7 @@ def frame(aligned: Sequence[np.ndarray]) -> Framing:
         inner = np.array([busy[0], busy[-1] + 1]) * length / is_busy.shape[axis] + room
         source[axis, 1:] = *inner.clip(0, length).round(), length
     lengths = np.diff(source) * [SQUEEZE, 1, SQUEEZE]
-    pixels = PATCH * np.array(grid_of(lengths.sum(1), CELLS))
+    pixels = PATCH * np.array(grid_of(lengths.sum(1), cells))
     ends = np.cumsum(lengths, 1) / lengths.sum(1, keepdims=True) * pixels[:, None]
     framing = Framing(source, np.pad(ends.round().astype(int), ((0, 0), (1, 0))), np.ones(pixels // PATCH, np.float32))
     if np.concatenate([is_busy[0], is_busy[-1], is_busy[:, 0], is_busy[:, -1]]).mean() > MOST_BUSY_RIM:

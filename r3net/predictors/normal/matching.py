@@ -1,6 +1,7 @@
 """Each cell's distance to the nearest cell of the good images: anywhere in them, and near its own place.
 
-A missing piece leaves only familiar ground, so the good images' cells are also sought in the new one.
+The second is taken only from the few good images that are most like the whole, so a right piece on a wrong part shows.
+A missing piece leaves only familiar ground, so their cells are also sought in the new image.
 """
 
 from functools import cached_property
@@ -8,26 +9,29 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from tqdm import tqdm
 
 from r3net.predictors.normal.encoding import UNIT
+from r3net.predictors.normal.windows import windows
 
-# So that time does not grow with the good images, an image meets only some: those that together look most like it,
-# and then those that best explain the cells that still look new, such as a print that few good parts show.
-ALIKE, EXPLAINING, DOUBTFUL_CELLS = 12, 6, 24
+# So that time does not grow with the good images, an image meets only some: those that look most like it, those that
+# together do, and then those that best explain the cells that still look new, such as a print that few parts show.
+ALIKE, COVERING, EXPLAINING, DOUBTFUL_CELLS = 3, 4, 3, 24
 BLOCK, SUMMARY_CHANNELS = 3, 32  # the first are chosen by blocks of so many cells a side
-NEAR = 2  # cells
+NEAR, CLOSEST = 2, 3  # cells, and images
+MOST_DOUBTFUL = 256  # cells of an image, sought in all its windows
+WORST = 0.1  # of the cells: two images are as alike as these are
 
 
 class Match(NamedTuple):
-    distances: (
-        np.ndarray
-    )  # (2, cells): squared, to the nearest anywhere, and to the nearest near by in either direction
-    missing: np.ndarray  # (cells): by how much more the good images' cell lacks a match than this image's does
+    distances: np.ndarray  # (2, cells), squared: to the nearest anywhere, and near by in either direction
     nearest: int  # the most similar good image
 
 
-def _match(distances: np.ndarray, nearest: int) -> Match:
-    return Match(np.stack([distances[0], distances[1:].max(0)]), distances[2] - distances[1], nearest)
+def _by_worst(distances: np.ndarray) -> np.ndarray:
+    """(images, places) → the images, the most alike first."""
+    count = max(1, round(WORST * distances.shape[1]))
+    return np.argsort(np.partition(distances, -count)[:, -count:].sum(1), kind="stable")
 
 
 def _covering(distances: np.ndarray, count: int) -> list[int]:
@@ -41,18 +45,19 @@ def _covering(distances: np.ndarray, count: int) -> list[int]:
     return chosen
 
 
-class Matcher:
-    def __init__(self, features: np.ndarray, grid: tuple[int, int]) -> None:
-        """`features` is int8 (images, cells, channels)."""
-        self.features, self.grid = features, grid
-        numbers = np.arange(cells := grid[0] * grid[1])
-        windows = sliding_window_view(np.pad(numbers.reshape(grid), NEAR, "edge"), (2 * NEAR + 1,) * 2)
-        near = windows.reshape(cells, -1).T
+class WindowMatcher:
+    def __init__(self, features: np.ndarray) -> None:
+        """`features` is int8 (images, rows, columns, channels)."""
+        self.features, self.grid = features, features.shape[1:3]
+        numbers = np.arange(cells := self.grid[0] * self.grid[1])
+        around = sliding_window_view(np.pad(numbers.reshape(self.grid), NEAR, "edge"), (2 * NEAR + 1,) * 2)
+        near = around.reshape(cells, -1).T
         self.near = np.stack([numbers * cells + near, near * cells + numbers])  # places in a (cells, cells) matrix
-        self.projection = np.random.default_rng(0).standard_normal((features.shape[2], SUMMARY_CHANNELS), np.float32)
+        self.neighbours = near
+        self.projection = np.random.default_rng(0).standard_normal((features.shape[3], SUMMARY_CHANNELS), np.float32)
 
     def _summary(self, cells: np.ndarray) -> np.ndarray:
-        blocks = (cells.astype(np.float32) @ self.projection).reshape(*self.grid, -1)
+        blocks = cells.astype(np.float32) @ self.projection
         for axis in (0, 1):
             blocks = np.add.reduceat(blocks, np.arange(0, self.grid[axis], BLOCK), axis)
         return blocks.reshape(-1, SUMMARY_CHANNELS)
@@ -61,31 +66,68 @@ class Matcher:
     def summaries(self) -> np.ndarray:
         return np.stack([self._summary(cells) for cells in self.features])
 
-    def _distances(self, cells: np.ndarray, images: list[int]) -> np.ndarray:
-        """(3, cells): anywhere, near by, and from the good images' cells to this one's near by.
+    def distances(self, cells: np.ndarray, images: np.ndarray) -> np.ndarray:
+        """(images, 3, cells): anywhere, near by, and from the good image's cells to this one's near by.
 
         Sums of bytes' products are exact in float32, so the result does not depend on threads or the processor.
         """
-        own = cells.astype(np.float32)
-        best, halves = np.full((3, len(own)), -np.inf, np.float32), np.einsum("ck,ck->c", own, own)[:, None] / 2
+        own, found = cells.reshape(-1, cells.shape[2]).astype(np.float32), []
+        halves = np.einsum("ck,ck->c", own, own) / 2
         for image in images:
-            other = self.features[image].astype(np.float32)
+            other = self.features[image].reshape(own.shape).astype(np.float32)
             closeness = own @ other.T
             closeness -= np.einsum("ck,ck->c", other, other) / 2
-            closeness -= halves
-            np.maximum(best, [closeness.max(1), *closeness.take(self.near).max(1)], out=best)
-        return -2 * best / UNIT**2
+            forth, back = closeness.take(self.near)
+            found.append([closeness.max(1) - halves, forth.max(0) - halves, (back - halves[self.neighbours]).max(0)])
+        return -2 * np.array(found) / UNIT**2
+
+    def __call__(self, cells: np.ndarray, images: np.ndarray) -> Match:
+        if len(images) > ALIKE + COVERING + EXPLAINING:
+            gaps = self.summaries - self._summary(cells)
+            by_block = np.einsum("ibk,ibk->ib", gaps, gaps)
+            alike, rest = np.split(images[_by_worst(by_block[images])], [ALIKE])
+            alike = np.append(alike, rest[_covering(by_block[rest], COVERING)])
+            distances, rest = self.distances(cells, alike), np.setdiff1d(rest, alike)
+            rows, columns = np.unravel_index(np.argsort(distances[:, 0].min(0))[-DOUBTFUL_CELLS:], self.grid)
+            gaps = self.features[:, rows, columns].astype(np.float32) - cells[rows, columns]
+            explaining = rest[_covering(np.einsum("ick,ick->ic", gaps, gaps)[rest], EXPLAINING)]
+            images, distances = np.append(alike, explaining), np.vstack([distances, self.distances(cells, explaining)])
+        else:
+            distances = self.distances(cells, images)
+        closest = _by_worst(distances[:, 1:].max(1))[:CLOSEST]
+        return Match(np.stack([distances[:, 0].min(0), distances[closest, 1:].min(0).max(0)]), int(images[closest[0]]))
+
+
+class Matcher:
+    def __init__(self, features: np.ndarray, grid: tuple[int, int]) -> None:
+        """`features` is int8 (images, cells, channels)."""
+        self.grid, self.features, cells = grid, features, features.reshape(len(features), *grid, -1)
+        self.parts = [(window, WindowMatcher(cells[:, *window.whole])) for window in windows(grid)]
 
     def __call__(self, cells: np.ndarray, without: int | None = None) -> Match:
         others = np.array([image for image in range(len(self.features)) if image != without])
-        gaps = self.summaries - self._summary(cells)
-        by_block = np.einsum("ibk,ibk->ib", gaps, gaps)[others]
-        nearest = int(others[by_block.sum(1).argmin()])
-        if len(others) <= ALIKE + EXPLAINING:
-            return _match(self._distances(cells, others.tolist()), nearest)
-        alike = _covering(by_block, ALIKE)
-        distances, rest = self._distances(cells, others[alike].tolist()), np.delete(others, alike)
-        doubtful = np.argsort(distances[1:].max(0))[-DOUBTFUL_CELLS:]
-        gaps = self.features[:, doubtful].astype(np.float32) - cells[doubtful]
-        explaining = rest[_covering(np.einsum("ick,ick->ic", gaps, gaps)[rest], EXPLAINING)]
-        return _match(np.minimum(distances, self._distances(cells, explaining.tolist())), nearest)
+        distances, nearest = np.zeros((2, *self.grid), np.float32), []
+        for window, match in self.parts:
+            found = match(cells.reshape(*self.grid, -1)[window.whole], others)
+            distances[:, *window.core] = found.distances.reshape(2, *window.grid)[:, *window.inner]
+            nearest.append(found.nearest)
+        distances = distances.reshape(2, -1)
+        if self.parts[1:]:  # what is new to its own window may be usual in another
+            doubtful = np.argsort(distances[0])[-MOST_DOUBTFUL:]
+            own = cells[doubtful].astype(np.float32)
+            for image in list(dict.fromkeys([*nearest, *others]))[: ALIKE + COVERING + EXPLAINING]:
+                other = self.features[image].astype(np.float32)
+                squares = np.square(own).sum(1) + (np.square(other).sum(1) - 2 * own @ other.T).min(1)
+                distances[0, doubtful] = np.minimum(distances[0, doubtful], squares / UNIT**2)
+        return Match(distances, max(nearest, key=nearest.count))
+
+
+def leave_one_out(features: np.ndarray, grid: tuple[int, int]) -> np.ndarray:
+    """(images, 2, cells): each one's distances to the others. Empty for one image."""
+    if len(features) < 2:
+        return np.zeros((0, 2, features.shape[1]), np.float32)
+    match, shown = (
+        Matcher(features, grid),
+        tqdm(features, "threshold", unit="image", delay=2, disable=None, leave=False),
+    )
+    return np.stack([match(cells, without=image).distances for image, cells in enumerate(shown)])

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 import cv2
@@ -13,30 +13,28 @@ from scipy.special import expit
 from r3net.artifacts.errors import R3NetError
 from r3net.controls import Controls
 from r3net.io.files.formats import Bands
-from r3net.io.scene import View
-from r3net.predictors.base import Prediction, Predictor, Prepared
+from r3net.io.scene import Scene, View
+from r3net.predictors.base import Prediction, Predictor, Prepared, Words
 from r3net.predictors.general.encoders import Encoders
 from r3net.predictors.normal.bank import Bank
-from r3net.predictors.normal.calibration import NormalThresholds, peak
-from r3net.predictors.normal.defects import by_ground, by_match, by_surroundings, peaks
-from r3net.predictors.normal.encoding import Placed, working_copy
-from r3net.predictors.normal.matching import Match
-from r3net.predictors.normal.references import References
+from r3net.predictors.normal.calibration import NormalThresholds, peak, some_of, with_defects
+from r3net.predictors.normal.defects import peaks
+from r3net.predictors.normal.encoding import Placed, in_range
+from r3net.predictors.normal.references import References, find_references
 from r3net.predictors.postprocess import REACH, SLOPE
-from r3net.regions.change import change_of
 from r3net.regions.detections import Detection, Detections
-from r3net.regions.region import Outline, Region, painted
+from r3net.regions.region import Outline, Region, painted, ranked
 from r3net.registration.pose import scaling, size_of, warp_affine
-from r3net.text.compose import place_of
 
-MAP_SIDE = 224  # at which regions are outlined
-MOST_UNSEEN = 0.1
+MAP_CELL = 7  # pixels, at which regions are outlined
+MOST_UNSEEN = 0.15  # of the part's edges
 SAME_IMAGE = 0.004  # most cells' distance to the same image's, though a zone hides some
+OUT_OF_FRAME = "the part is partly out of the frame"
 
 
-def _small(size: Sequence[int]) -> tuple[int, int]:
-    width, height = (max(1, round(length * min(1, MAP_SIDE / max(size)))) for length in size)
-    return width, height
+def _probability(ratio: float) -> float:
+    """Gives what the post-processor takes for a score of so many thresholds: 0.5 for one."""
+    return float(expit(SLOPE * math.log(max(ratio, 1e-9))))
 
 
 @dataclass(eq=False)
@@ -45,6 +43,7 @@ class NormalPredictor(Predictor):
     bank: Bank
     controls: Controls
     bands: Bands = None
+    tile: int | None = None
     holds_out: bool = False  # for evaluation: an image that is one of the normal ones is compared with the others
 
     batch, has_boxes, writes, needs_before = 1, True, False, False
@@ -72,14 +71,19 @@ class NormalPredictor(Predictor):
         if look_for:
             raise R3NetError("--normal finds whatever is not normal. Leave --look-for out.")
         is_same = (controls.align, controls.nodata) == (self.controls.align, self.controls.nodata)
-        bank = self.bank if is_same or not controls.normal else References(self.encoders, controls, self.bands).bank()
-        return replace(self, bank=bank, controls=controls)
+        if is_same or not controls.normal:
+            return self if controls == self.controls else replace(self, controls=controls)
+        return load_normal(self.encoders, controls, None, self.bands, self.tile)
+
+    def for_scene(self, scene: Scene) -> Predictor:
+        in_range(scene, self.bank.template.stretch)
+        return self
 
     def save(self, folder: Path) -> None:
         self.bank.save(folder)
 
     def prepare(self, view: View) -> Prepared:
-        placed = self.bank.template.place(working_copy(view), self.controls.align == "auto")
+        placed = self.bank.template.place(view, self.controls.align == "auto")
         return Prepared([placed.pixels], None, view.after.size, view.valid, placed)
 
     def _over_image(self, values: np.ndarray, matrix: np.ndarray, size: tuple[int, int]) -> np.ndarray:
@@ -92,58 +96,80 @@ class NormalPredictor(Predictor):
         frame = np.ones(self.anchor_size[::-1], np.uint8)
         return warp_affine(frame, np.linalg.inv(matrix) @ scaling(size, (1, 1)), size) > 0
 
+    def _small(self, size: Sequence[int]) -> tuple[int, int]:
+        scale = min(1, MAP_CELL * max(self.bank.template.framing.grid) / max(size))
+        return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
+
     def _explain(
-        self, placed: Placed, cells: np.ndarray, match: Match, size: tuple[int, int], regions: list[Region]
+        self, placed: Placed, nearest: int, size: tuple[int, int], scores: dict[float, float], regions: list[Region]
     ) -> Detections:
-        framing, small, told = self.bank.template.framing, _small(size), []
-        nearest = match.nearest
-        for region in regions:
+        """Says only where the part differs: a crack, a chip and a stain can't be told apart."""
+        small, items = self._small(size), []
+        for region in ranked(regions):
             mask = painted([region.at(region.outline.scaled(size, small))], small).astype(np.float32)
             over_anchor = warp_affine(mask, scaling((1, 1), small) @ placed.matrix, self.anchor_size)
-            inside = framing.squeeze(over_anchor)
-            share = cv2.resize(inside, framing.grid[::-1], interpolation=cv2.INTER_AREA)
-            change = by_match(match, core := share >= share.max() / 2)
-            change = change or by_ground(self.bank.template.squeezed, placed.pixels, inside >= inside.max() / 2)
-            change = change or by_surroundings(self.bank.features[nearest], cells, core)
             before = Outline.of(self._over_image(over_anchor, self.bank.matrices[nearest], small) > 0.5)
-            told.append(replace(region, change=change, before=before and before.scaled(small, size)))
-        # The sentence names places in this image, also for what is gone: the normal one may lie at another angle.
-        told.sort(key=lambda region: -region.score)
-        items = [Detection(replace(change_of(one), place=place_of(one.box, size)), (one,)) for one in told]
+            before, score = before and before.scaled(small, size), scores[region.score]
+            items.append(Detection.of(replace(region, change="changed", before=before, score=score)))
         return Detections(items, has_things=True)
 
-    def _predict(self, placed: Placed, size: tuple[int, int]) -> Prediction:
-        bank, small, framing = self.bank, _small(size), self.bank.template.framing
+    def _strength(self, placed: Placed) -> tuple[np.ndarray, int, NormalThresholds, list[str]]:
+        """Gives each cell's score, the most similar good image, their thresholds, and the names of those that count."""
+        bank = self.bank
         match = bank.match(cells := bank.template.encode(self.encoders, placed.pixels))
         names, without = bank.names, None
         if self.holds_out and len(names) > 1 and np.median(match.distances[1]) < SAME_IMAGE:
             names, without = names[: match.nearest] + names[match.nearest + 1 :], match.nearest
             match = bank.match(cells, without)
-        calibration, nearest = self.calibration(placed.valid, without), match.nearest
-        by_cell = calibration.strength(match.distances).reshape(framing.grid) * placed.inside**2
-        score, threshold = float(peak(by_cell.ravel())), self.controls.threshold or calibration.threshold
-        over_anchor, seen = framing.spread(by_cell, _small(self.anchor_size)), self._seen(placed.matrix, small)
+        calibration = self.calibration(placed.valid, without)
+        by_cell = calibration.strength(match.distances).reshape(placed.inside.shape) * placed.inside**2
+        return by_cell, match.nearest, calibration, names
+
+    def _score_file(self, path: Path) -> float:
+        zones = {name: getattr(self.controls, name) for name in ("nodata", "ignore", "only")}
+        with Scene(path, path, self.bands, **zones) as scene:
+            self.for_scene(scene)
+            view = scene.preview(max(self.anchor_size)) if scene.is_huge else scene.whole()
+        return float(peak(self._strength(self.prepare(view).extra)[0].ravel()))
+
+    @cached_property
+    def pinned(self) -> tuple[float | None, list[str]]:
+        """Gives the threshold that --threshold or --defects sets, and its warnings."""
+        if not self.controls.defects:
+            return self.controls.threshold, []
+        paths, good = find_references(self.controls.defects, "--defects"), self.calibration()
+        scores = np.array(list(map(self._score_file, paths)))
+        threshold = with_defects(good.threshold, good.scores[~good.is_wrong], scores)
+        passed = [path.name for path, score in zip(paths, scores, strict=True) if score <= threshold]
+        return threshold, [f"These of --defects look too much like good parts, and pass: {some_of(passed)}."] * bool(
+            passed
+        )
+
+    def _predict(self, placed: Placed, size: tuple[int, int]) -> Prediction:
+        bank, small, framing = self.bank, self._small(size), self.bank.template.framing
+        (by_cell, nearest, calibration, names), (pinned, warnings) = self._strength(placed), self.pinned
+        score, threshold = float(peak(by_cell.ravel())), pinned or calibration.threshold
+        over_anchor, seen = framing.spread(by_cell, self._small(self.anchor_size)), self._seen(placed.matrix, small)
         if placed.shown is not None:
             seen &= cv2.resize(placed.shown * np.uint8(255), small, interpolation=cv2.INTER_AREA) > 0
         strength = self._over_image(over_anchor, placed.matrix, small) * seen
         strength *= score / threshold / (strength.max() + 1e-9)  # so the first region gives the verdict
-        proposals = [
-            Region((0, 0, 1, 1), None, float(expit(SLOPE * math.log(top))), 1).at(outline.scaled(small, size))
-            for outline, top in peaks(strength, math.exp(-REACH / SLOPE))
-        ]
-        warnings = [*bank.warnings, *calibration.warnings(names, is_pinned=bool(self.controls.threshold))]
-        if placed.unseen > MOST_UNSEEN:
-            warnings.append(f"{placed.unseen:.0%} of what the normal images show lies outside this one, unchecked.")
+        found = [(outline.scaled(small, size), top) for outline, top in peaks(strength, math.exp(-REACH / SLOPE))]
+        if is_cut := placed.unseen > MOST_UNSEEN:  # what was not seen can't pass
+            score = max(score, threshold * placed.unseen / MOST_UNSEEN)
+            found = [(Region((0, 0, *size), None, 0, 0).outline, score / threshold)]
+        scores = {_probability(top): top * threshold for _, top in reversed(found)}
         grid, matrices = framing.grid[::-1], (bank.matrices[nearest], placed.matrix)
-        attention = np.stack([self._over_image(over_anchor, matrix, grid) for matrix in matrices])
+        heat = np.stack([self._over_image(over_anchor, matrix, grid) for matrix in matrices]).clip(0) / threshold
         return Prediction(
             size,
             score,
-            proposals=proposals,
-            explain=partial(self._explain, placed, cells, match, size),
-            attention=(attention / (2 * threshold)).clip(0, 1),
+            proposals=[Region(outline.box, None, _probability(top), 1).at(outline) for outline, top in found],
+            words=(lambda: Words(OUT_OF_FRAME)) if is_cut else None,
+            explain=partial(self._explain, placed, nearest, size, scores),
+            attention=heat**2 / (1 + heat**2),  # a half at the threshold
             overlap_mask=seen,
-            warnings=warnings,
+            warnings=[*bank.warnings, *calibration.warnings(names, is_pinned=bool(pinned)), *warnings],
             reference=bank.pictures[nearest],
             score_threshold=threshold,
         )
@@ -152,7 +178,16 @@ class NormalPredictor(Predictor):
         return (self._predict(pair.extra, pair.size) for pair in pairs)
 
 
-def load_normal(encoders: Encoders, controls: Controls, folder: Path | None, bands: Bands = None) -> NormalPredictor:
+def load_normal(
+    encoders: Encoders, controls: Controls, folder: Path | None, bands: Bands = None, tile: int | None = None
+) -> NormalPredictor:
     """Loads the model from `controls.normal`, or else from an export's `folder`."""
-    bank = Bank.load(folder) if folder and not controls.normal else References(encoders, controls, bands).bank()
-    return NormalPredictor(encoders, bank, controls, bands)
+    if folder and not controls.normal:
+        if tile:
+            raise R3NetError(
+                f"{folder} has its resolution built in. Give --tile to `r3net export`, and leave it out here."
+            )
+        return NormalPredictor(encoders, Bank.load(folder), controls, bands)
+    if controls.defects:
+        find_references(controls.defects, "--defects")  # before the good images cost any time
+    return NormalPredictor(encoders, References(encoders, controls, bands, tile).bank(), controls, bands, tile)

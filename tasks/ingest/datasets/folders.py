@@ -86,8 +86,13 @@ def side_by_side(folder: Path) -> list[Pair]:
 
 
 def good_and_bad(folder: Path) -> list[Pair]:
-    """A folder of good parts, and one for each kind of defect. As in MVTec AD, those may lie in test/."""
-    kinds = _subfolders(folder, _subfolders(folder, "").get("test", ""))
+    """A folder of good parts, and one for each kind of defect.
+
+    As in MVTec AD and LOCO, those may lie in test/. As in VisA, they may lie in Data/Images/, beside Data/Masks/.
+    """
+    top = _subfolders(folder, "")
+    visa = _subfolders(folder, top["data"]).get("images") if "data" in top else None
+    kinds = _subfolders(folder, top.get("test") or visa or "")
     return [
         Pair(f"{kind}/{posixpath.relpath(path, within)}", "test", path, path, [], UNCHANGED if kind in GOOD else kind)
         for kind, within in kinds.items()

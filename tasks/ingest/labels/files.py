@@ -66,10 +66,17 @@ def names_file(folder: Path, parent: str) -> str | None:
     return None
 
 
+def fellow_masks(folder: Path, mask: str) -> list[str]:
+    """As in MVTec LOCO, an image may have a folder of masks, ground_truth/KIND/IMAGE/, one for each defect."""
+    *_, above, _, _, _ = ["", "", "", *mask.split("/")]
+    return list(files_under(folder, posixpath.dirname(mask), ENDINGS, 0)) if above.lower() == "ground_truth" else []
+
+
 def companions(folder: Path, labels: list[str]) -> list[str]:
     """The further files that those are read with."""
     parents = {posixpath.dirname(path) for path in labels if path.lower().endswith(".txt")}
     found = [names_file(folder, parent) for parent in parents]
+    found += [fellow for path in labels for fellow in fellow_masks(folder, path)]
     for parent in {posixpath.dirname(path) for path in labels if path.lower().endswith(".shp")}:
         found += files_under(folder, parent, SHAPEFILE_PARTS, depth=0)
     return sorted(set(filter(None, found)))
@@ -98,7 +105,10 @@ def _with_own_files(folder: Path, pairs: list[Pair]) -> list[Pair]:
     find, images = PairFinder(pairs), {path for pair in pairs for path in (pair.before, pair.after)}
     own: dict[str, list[str]] = defaultdict(list)
     for path in (path for path in paths if path not in images and posixpath.basename(path).lower() not in YOLO_NAMES):
-        fitting = [pair for pair in find(path) if not pair.unchanged] or find(path)  # good and bad may share names
+        if (fellows := fellow_masks(folder, path)) and path != fellows[0]:
+            continue
+        named = find(f"{posixpath.dirname(path)}.png") if fellows else find(path)
+        fitting = [pair for pair in named if not pair.unchanged] or named  # good and bad may share names
         if len(fitting) > 1:
             raise R3NetError(
                 f'{folder / path} could be the labels of "{fitting[0].id}" or of "{fitting[1].id}". '

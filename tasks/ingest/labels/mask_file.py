@@ -41,7 +41,7 @@ class MaskFile:
         self.labels += [None if name == CHANGE else name for name in sorted({*self.names.values()} - {NONE, IGNORE})]
         self.raster: Raster | None = None
         self.reader: Raster | Warped | None = None
-        self.has_zero_nodata = False
+        self.has_zero_nodata = self.is_joined = False
         sample, self.is_noisy = self._open_raster(grid) or masks.load_mask_values(path, None, self.names)
         self.whole = sample
         self.half = masks.half_level(sample) if self.is_noisy else 0.0
@@ -74,6 +74,14 @@ class MaskFile:
         values, _ = self._values(*raster.read((0, 0, *raster.size)))
         return values, is_lossy or masks.looks_noisy(values)
 
+    def join(self, paths: list[Path]) -> None:
+        """Marks whatever any of these masks marks."""
+        for path in paths:
+            if (values := masks.load_mask_values(path, None, self.names)[0]).shape != self.whole.shape:
+                raise R3NetError(f"{path} and {self.path} are masks of one image, so make them the same size")
+            self.whole = np.maximum(self.whole, values)
+        self.whole, self.is_joined = self.whole if self.names else (self.whole != 0) * np.uint8(255), True
+
     @property
     def own_size(self) -> tuple[int, ...]:
         return self.reader.size if self.reader else self.whole.shape[::-1]
@@ -81,7 +89,7 @@ class MaskFile:
     @property
     def is_plain(self) -> bool:
         """Whether `load_mask` reads the file as this does."""
-        return not self.reader and not self.names
+        return not (self.reader or self.names or self.is_joined)
 
     @staticmethod
     def _values(bands: np.ndarray, valid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

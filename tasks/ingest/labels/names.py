@@ -63,6 +63,7 @@ class PairFinder:
         yield from (("path", "/".join(parts[start:])) for start in range(max(1, len(parts) - 1)))
         yield "beside", folder, stem
         yield "near", _without_roles(folder), stem
+        yield "in", posixpath.basename(folder), stem
         yield "name", parts[-1]
         original = ROBOFLOW_SUFFIX.sub("", stem)
         bare = UPLOAD_PREFIX.sub("", original)

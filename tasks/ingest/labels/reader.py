@@ -14,7 +14,7 @@ from r3net.artifacts.files import read_json
 from r3net.artifacts.pairs import Box, Dataset, Pair
 from r3net.io.files.formats import driver_of
 from r3net.tasks.ingest.labels.classes import IGNORE, NONE, Naming, parse_classes
-from r3net.tasks.ingest.labels.files import DRAWN_ENDINGS, names_file
+from r3net.tasks.ingest.labels.files import DRAWN_ENDINGS, fellow_masks, names_file
 from r3net.tasks.ingest.labels.mask_file import MaskFile, by_value
 from r3net.tasks.ingest.labels.survey import MaskSurvey
 from r3net.tasks.ingest.settings import DataSettings
@@ -120,6 +120,8 @@ class LabelReader:
         path, size = self.folder / name, self.dataset.size(pair)
         if not name.lower().endswith(DRAWN_ENDINGS):
             mask = files.enter_context(closing(MaskFile(path, size, grid, self.classes)))
+            if len(fellows := fellow_masks(self.folder, name)) > 1:
+                mask.join([self.folder / fellow for fellow in fellows])
             if mask.own_size != size:
                 raise R3NetError(
                     "{} is {} × {}; make it the size of {}".format(name, *mask.own_size, self._image(pair))
