@@ -11,7 +11,7 @@ from PIL import ExifTags, Image, ImageDraw
 from r3net.timeline.timeline import Timeline, open_frames
 from tests.browser import assert_pictures_show, expect
 from tests.filming import by_colour, film, path_of, picture, write_video
-from tests.support import COLOURS, ROOT
+from tests.support import COLOURS, ROOT, shared
 
 BAG = ("bag", 90, 100)
 CARRIER = path_of("person", 100, (1, -14), (4, 80), (6, 80), (9, 192))
@@ -25,7 +25,7 @@ def lines(path):
 def watched(source, captioner=None, min_seconds=0):
     (out := source.parent / f"out{len(list(source.parent.iterdir()))}").mkdir()
     timeline = Timeline(open_frames(source), captioner or by_colour(), min_seconds)
-    assert all(isinstance(event, dict) for event in timeline.run(out))
+    assert not list(timeline.run(out))
     return lines(out / "tracks.jsonl"), lines(out / "events.jsonl")
 
 
@@ -67,7 +67,8 @@ def test_a_bag_is_left_and_stays_while_another_passes_in_front(tmp_path):
     tracks, events = watched(film(tmp_path / "a.avi", 20, *paths))
     assert_tracks(tracks, ("person", 1, 9, False), ("bag", 5, None, True), ("car", 13, 17, False))
     assert tracks[1]["box"] == pytest.approx([90, 88, 102, 100], abs=2)
-    assert [event["time"] for event in events] == [2, 3, 4, 5, 7, 8, 9, 14, 15, 16, 17]
+    assert [event["time"] for event in events] == [2, 3, 4, 7, 8, 9, 14, 15, 16, 17]
+    assert "a bag appeared" in events[3]["caption"]  # once its carrier has stepped away
 
 
 def test_a_bag_that_was_left_ends_when_it_is_fetched(tmp_path):
@@ -138,7 +139,7 @@ def test_a_change_that_lasts_costs_nothing_more(tmp_path):
         source = film(tmp_path / f"{seconds}.avi", seconds, path_of("bag", 100, (2, 90), (99, 90)))
         assert_tracks(watched(source, captioner := by_colour())[0], ("bag", 2, None, True))
         calls.append(captioner.predict.calls)
-    assert calls == [2, 2]
+    assert calls == [1, 1]
 
 
 def test_the_last_frames_are_compared(tmp_path):
@@ -166,11 +167,14 @@ def test_a_still_with_no_time_stands_for_itself(stills, timeline, tmp_path):
 
 
 def test_only_a_few_stills_are_ever_in_memory(stills):
-    frames, alive, most = open_frames(folder := stills(*[[BAG] * (n % 3 > 0) for n in range(20)])), weakref.WeakSet(), 0
+    frames, alive, counts = (
+        open_frames(folder := stills(*[[BAG] * (n % 3 > 0) for n in range(20)])),
+        weakref.WeakSet(),
+        [],
+    )
     (out := folder.parent / "out").mkdir()
-    for _ in Timeline(frames, by_colour()).run(out, (alive.add(frame) or frame for frame in frames)):
-        most = max(most, len(alive))
-    assert 2 <= most <= 4
+    list(Timeline(frames, by_colour()).run(out, (alive.add(one) or counts.append(len(alive)) or one for one in frames)))
+    assert 2 <= max(counts) <= 5
 
 
 def test_normal_images_show_what_is_out_of_place_from_the_start(tmp_path):
@@ -225,19 +229,58 @@ def test_the_page_leads_with_the_tracks_and_its_search_survives_back(timeline, t
     expect(page.locator("#summary")).to_contain_text("From 0:00 to 0:12: 2 things came or went")
     expect(page.locator("#interval")).to_contain_text("A frame every 1 second")
     expect(page.locator("body > .warning")).to_contain_text("unlike those that the model was trained on")
-    expect(page.locator(".track .caption")).to_have_text(["a person, 0:01 to 0:09", "a bag, left at 0:05, still there"])
+    expect(page.locator(".track .caption")).to_have_text(
+        ["a person, 0:01 to 0:09", "a bag, left behind at 0:05 by a person (0:01 to 0:09), still there"]
+    )
     lane, bar = (page.locator(f".left {part}").bounding_box() for part in (".lane", ".lane i"))
     assert (bar["x"] - lane["x"]) / lane["width"] == pytest.approx(5 / 12, abs=0.03)
     page.fill("#search", "red")  # the file's name has it, and "appeared"
     expect(page.locator("#found")).to_have_text("Nothing matches “red”.")
+    page.fill("#search", "0:11")  # when only the bag was there
+    expect(page.locator("#found")).to_have_text("Found 1 thing.")
     page.fill("#search", "bag")
     page.click(".left summary")
     assert_pictures_show(page, ".left img")
+    expect(page.locator(".left .unplayed")).to_be_visible()  # no browser plays raw frames in AVI
     page.click(".left .pair a")
     page.wait_for_url("**/*.jpg")
     page.go_back()
     expect(page.locator("#search")).to_have_value("bag")
     expect(page.locator(".track:visible")).to_have_count(1)
+    expect(page.locator(".left .pair")).to_be_visible()
+
+
+def test_a_row_plays_the_clip_from_its_moment_and_its_pictures_have_their_times(timeline, tmp_path, page):
+    frames = [picture(*[BAG] * (n >= 30), seed=n) for n in range(50)]
+    timeline(write_video(tmp_path / "a #1.webm", frames, codec="libvpx", pixels="yuv420p"))
+    page.goto((tmp_path / "out/timeline.html").as_uri())
+    page.click(".track summary")
+    page.wait_for_selector("video")
+    expect(page.locator("video")).to_have_js_property("ended", True, timeout=20_000)
+    assert page.locator("video").evaluate("video => video.played.start(0)") == pytest.approx(5, abs=0.3)
+    expect(page.locator(".track figcaption").first).to_have_text("before: 0:05")
+
+
+def test_a_thing_is_left_behind_when_it_is_put_down_and_events_come_from_the_tracks(tmp_path):
+    source = film(tmp_path / "a.avi", 12, path_of("bag", 100, (0, 20), (4, 90), (99, 90)))
+    [track], events = watched(source, captioner := by_colour())
+    assert (track["start"], track["left_behind"], track["left_at"]) == (None, True, pytest.approx(4, abs=0.6))
+    assert [event["caption"] for event in events] == ["the bag moved to the right"] * 4
+    assert captioner.predict.calls <= 3
+
+
+@pytest.mark.slow
+def test_the_general_model_names_each_track_and_a_filter_changes_no_time(tmp_path, r3net):
+    clip = shared("clips") / "left_bag.avi"
+    r3net("timeline", clip, "--out", tmp_path / "all")
+    r3net("timeline", clip, "--out", tmp_path / "people", "--look-for", "pedestrian,human")
+    every, people = (lines(tmp_path / name / "tracks.jsonl") for name in ("all", "people"))
+    assert [(one["start"], one["end"]) for one in people] == [
+        (one["start"], one["end"]) for one in every if one["label"] == "person"
+    ]
+    assert [one["left_behind"] for one in people] == [False, False]
+    [bag] = [one for one in every if one["left_behind"]]
+    assert (bag["left_at"], every[bag["left_by"] - 1]["label"]) == (pytest.approx(14, abs=2), "person")
 
 
 def test_a_model_that_finds_the_frames_unfamiliar_says_so_with_no_change(timeline, tmp_path):

@@ -10,7 +10,6 @@ from tqdm import tqdm
 from pipeline.commands.models import load_captioner
 from pipeline.pages.timeline import PAGE, told, write_page
 from pipeline.terminal.tables import printable
-from r3net.artifacts.errors import R3NetError
 from r3net.artifacts.saving import check_outputs, publishing, record_of, warn_of_edits
 from r3net.io.frames.stills import Stills
 from r3net.timeline.timeline import EVENTS, TRACKS, Timeline, open_frames
@@ -29,10 +28,9 @@ def run(arguments: Namespace) -> None:
         check_outputs(out / name for name in (EVENTS, TRACKS, PAGE))
     with publishing(out, "timeline", frames.paths if isinstance(frames, Stills) else [source]) as draft:
         timeline = Timeline(frames, load_captioner(arguments), arguments.min_seconds or 0.0)
-        for found in timeline.run(draft, tqdm(frames, "timeline", unit="frame", delay=2, disable=None)):
-            if isinstance(found, R3NetError):
-                tqdm.write(f"WARNING: Skipped {found}", sys.stderr)
-        write_page(timeline, os.path.basename(os.path.abspath(source)), draft)
+        for error in timeline.run(draft, tqdm(frames, "timeline", unit="frame", delay=2, disable=None)):
+            tqdm.write(f"WARNING: Skipped {error}", sys.stderr)
+        write_page(timeline, os.path.basename(os.path.abspath(source)), draft, out)
     for warning in timeline.warnings:
         logger.warning(warning)
     for track in timeline.tracks:

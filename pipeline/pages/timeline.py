@@ -4,6 +4,7 @@ import json
 import os
 import re
 from pathlib import Path
+from urllib.parse import quote
 
 from pipeline.pages import templates
 from r3net.io.frames.stills import Moment, Stills
@@ -28,15 +29,22 @@ def when(name: str, time: float | str | None, in_tenths: bool = False) -> str:
     return time[:19].replace("T", " ") if time else os.path.basename(name)
 
 
-def told(track: Track) -> str:
-    """Describes a track, as in "a person, 0:10 to 0:24", and "a bag, left at 0:14, still there"."""
-    thing = counted(1, track.label) if track.label else "something"
+def _stay(track: Track) -> str:
     start, end = (moment and when(moment.name, moment.time) for moment in (track.start, track.end))
     if start and end:
-        return f"{thing}, at {start}" if start == end else f"{thing}, {start} to {end}"
+        return f"at {start}" if start == end else f"{start} to {end}"
     if start:
-        return f"{thing}, {'left at' if track.left_behind else 'from'} {start}, still there"
-    return f"{thing}, there from the start, gone at {end}" if end else f"{thing}, there from the start to the end"
+        return f"from {start}, still there"
+    return f"there from the start, gone at {end}" if end else "there from the start to the end"
+
+
+def told(track: Track) -> str:
+    """Describes a track, as in "a person, 0:10 to 0:24", and "a bag, left behind at 0:14, still there"."""
+    thing = counted(1, track.label) if track.label else "something"
+    if not track.left_at:
+        return f"{thing}, {_stay(track)}"
+    owner = f" by a person ({_stay(track.left_by)})" if track.left_by else ""
+    return f"{thing}, left behind at {when(track.left_at.name, track.left_at.time)}{owner}, still there"
 
 
 def _seconds_in(name: str) -> float | None:
@@ -60,7 +68,16 @@ def _ticks(first: Moment, last: Moment) -> list[tuple[float, str]]:
     return [(second / last.seconds, clock(second)) for second in range(0, int(last.seconds) + 1, step)]
 
 
-def write_page(timeline: Timeline, source: str, folder: Path) -> None:
+def _clip(moment: Moment, out: Path) -> str | None:
+    """Gives the address, from the page, of the video at a second before this moment."""
+    if (seconds := _seconds_in(moment.name)) is None or moment.time is None or isinstance(moment.time, str):
+        return None
+    file = os.path.relpath(os.path.realpath(moment.name.rpartition("#")[0]), os.path.realpath(out))
+    return f"./{quote(os.fsencode(file))}#t={max(0, seconds - 1):g}"
+
+
+def write_page(timeline: Timeline, source: str, folder: Path, out: Path) -> None:
+    """`folder` is a draft, which will become `out`."""
     first, last, every = timeline.first, timeline.last, timeline.frames.every
     in_tenths = every is not None and every % 1 + (every == 0) > 0
     with (folder / EVENTS).open(encoding="ascii") as events:
@@ -72,6 +89,7 @@ def write_page(timeline: Timeline, source: str, folder: Path) -> None:
             ticks=_ticks(first, last),
             shares=lambda track: [seconds / (last.seconds or 1) for seconds in track.seconds(last)],
             told=told,
+            clip=lambda track: _clip(track.left_at or track.start or track.end or first, out),
             events=map(json.loads, events),
             when=lambda name, time: when(name, time, in_tenths),
             frame=lambda name: when(name, _seconds_in(name), in_tenths),

@@ -39,7 +39,9 @@ def _shown(regions: Sequence[Region], size: tuple[int, int], shown: tuple[int, i
     return inside
 
 
-def outlined(image: Image.Image, regions: Sequence[Region], size: tuple[int, int], side: int = 640) -> Image.Image:
+def outlined(
+    image: Image.Image, regions: Sequence[Region], size: tuple[int, int], side: int = 640, most_scores: int = MOST_TAGS
+) -> Image.Image:
     """Scaled to fit a square of `side` pixels. `size` is that of the image that the regions lie in."""
     image = image.resize(_size_at(image, side))
     if not regions:
@@ -51,7 +53,7 @@ def outlined(image: Image.Image, regions: Sequence[Region], size: tuple[int, int
     image = Image.fromarray(pixels)
     draw, font = ImageDraw.Draw(image), ImageFont.load_default(16)
     for place, region in enumerate(regions):  # every label is written, and the scores of the first few
-        tag = " ".join([*(region.label or "").split(), *[f"{region.score:.2f}"] * (place < MOST_TAGS)])
+        tag = " ".join([*(region.label or "").split(), *[f"{region.score:.2f}"] * (place < most_scores)])
         left, top = scaled(region.box, size, image.size)[:2]
         corner = (max(0, min(left, image.width - font.getlength(tag))), max(0, top - 24))
         draw.text(corner, tag, OUTLINE, font, stroke_width=2, stroke_fill="black")

@@ -1,15 +1,17 @@
 """What the scene normally looks like: small, to find things, and at full size, to show the model."""
 
 import math
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 from PIL import Image
 
 from r3net.io.frames.stills import Frame
-from r3net.regions.region import Corners, Outline, scaled, window
-from r3net.timeline.difference import BLACK, Difference, Tolerance, largest, padded, relit
+from r3net.regions.region import Corners, Outline, components, scaled, window
+from r3net.timeline.difference import BLACK, UPSET_SHARE, Difference, Tolerance, grown, largest, padded, relit
 
 LEARNING_SECONDS, NOISE_SECONDS = 3.0, 20.0
 
@@ -40,6 +42,24 @@ def _lit_as(image: Image.Image, model: np.ndarray, where: np.ndarray) -> Image.I
     own = np.asarray(image.resize(where.shape[::-1], Image.Resampling.BOX))
     gains = (model[where].mean(0) + BLACK) / (own[where].mean(0) + BLACK)
     return image.point(relit(np.arange(256), gains[:, None]).clip(0).round().astype(int).ravel().tolist())
+
+
+def without_passers(frames: Sequence[Frame], size: tuple[int, int], floor: float) -> Image.Image | None:
+    """Gives the first of some evenly spread frames, less what is moving in it, or None if nothing is.
+
+    Else each such thing would leave a ghost, in which those who come later are lost.
+    """
+    small = np.array([frame.pixels(size) for frame in frames], np.int16)
+    usual = np.median(small, 0)
+    is_moving = (largest(np.abs(small[0] - usual)) > 2 * floor) & (largest(np.abs(small[0] - small[1])) > 2 * floor)
+    is_moving = cv2.morphologyEx(is_moving.view(np.uint8), cv2.MORPH_OPEN, np.ones((3, 3))).view(bool)
+    numbers, _ = components(grown(largest(np.abs(small[0] - usual)) > floor, 2))
+    passers = np.isin(numbers, numbers[is_moving])
+    if not 0 < passers.mean() < UPSET_SHARE:
+        return None
+    images = [np.asarray(frame.image) for frame in frames]
+    inside = Image.fromarray(passers).resize(frames[0].size)
+    return Image.composite(Image.fromarray(np.median(images, 0).astype(np.uint8)), Image.fromarray(images[0]), inside)
 
 
 class Background:

@@ -12,10 +12,12 @@ from scipy.ndimage import gaussian_filter
 from r3net.io.frames.stills import UNTIMED_SECONDS, Frame, Moment
 from r3net.regions.region import Corners, Outline, window
 from r3net.timeline.background import Plate, Underlay
+from r3net.timeline.track import Track
 
 SPEED = 4.0  # the most that a thing moves in a second, in its own sizes
 ALIKE = 0.5  # the Bhattacharyya distance between the colours of two views of one thing
 SPARSE_SECONDS = 2.5  # between frames; the light may then change in any way, so the model finds the things
+LEARNING = 0.06  # the least weight of a frame in a thing's colours
 NEVER = 1e6
 
 Box = Sequence[float] | np.ndarray
@@ -63,10 +65,19 @@ class Sighting(NamedTuple):
     quality: float
 
 
+class Shot(NamedTuple):
+    """A real frame, as a small JPEG file."""
+
+    moment: Moment
+    jpeg: bytes
+
+
 class Portrait(NamedTuple):
     box: Corners  # in the frame's own pixels
     place: Corners  # in the small frame's
     pictures: list[bytes]  # JPEG files: from before and after it came or went, and the thing from close by
+    shown: tuple[Moment | None, Moment]  # the first two's frames
+    score: float
 
 
 @dataclass(eq=False)
@@ -92,6 +103,13 @@ class TrackedThing:
     portrait: Portrait | None = None
     anchor: tuple[float, Outline, np.ndarray] | None = None  # since when it has not moved, and how it looked then
     under: Underlay | None = None  # set once it has rested
+    rested: Moment | None = None  # when it last came to rest
+    stand_in: Track | None = None  # tells that its first place is empty, unless it gets a track of its own
+    before: Shot | None = None  # the frame before it came or went
+    vectors: list[np.ndarray] = field(
+        default_factory=list
+    )  # SigLIP's, of its best frames: each (own and plate, channels)
+    path: dict[float, Corners] = field(default_factory=dict)  # in the sampled frames, by seconds
 
     def __post_init__(self) -> None:
         self.origin: Corners = self.outline.box
@@ -135,7 +153,9 @@ class TrackedThing:
         moves = (np.array(blob.box) - self.box).reshape(2, 2)
         moves = np.where(moves[0] * moves[1] > 0, np.sign(moves[0]) * np.abs(moves).min(0), 0)
         self.velocity = (self.velocity + moves / max(seconds - self.seen, 1e-3)) / 2
-        self.outline, self.box, self.colours = blob, np.array(blob.box, float), (3 * self.colours + colours) / 4
+        self.outline, self.box = blob, np.array(blob.box, float)
+        # A long mean, so that a moment in another's company does not make it look like them.
+        self.colours = self.colours + max(LEARNING, step / (self.apart + step + 1e-9)) * (colours - self.colours)
         self.colours /= np.linalg.norm(self.colours)
         self.largest, self.apart = max(self.largest, self.pixels), self.apart + step
         self.has_travelled |= shared(self.origin, blob.box) < 0.2 * min(area(self.origin), area(blob.box))
@@ -151,5 +171,6 @@ class TrackedThing:
 
     def take_in(self, piece: "TrackedThing") -> None:
         if self.start and (piece.start is None or piece.start.seconds < self.start.seconds):
-            self.start = piece.start
+            self.start, self.before = piece.start, piece.before
+        self.path, self.vectors = piece.path | self.path, self.vectors + piece.vectors
         self.labels, self.portrait = self.labels + piece.labels, self.portrait or piece.portrait

@@ -59,7 +59,7 @@ class Tracker:
                 )
                 born[-1].apart = step
                 if source and source.start and source.start.seconds >= since and blob.pixels.sum() > source.pixels / 4:
-                    born[-1].start = source.start  # they came together
+                    born[-1].start, born[-1].before = source.start, source.before  # they came together
         for thing in (thing for thing in self.things if thing not in homes):
             thing.blob, thing.end = None, thing.end or moment
         for place, things in owners.items():

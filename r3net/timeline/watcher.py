@@ -5,13 +5,14 @@ others can pass in front of it. It is taken out again when it stirs.
 """
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
+from PIL import Image
 
 from r3net.io.frames.stills import Frame, Moment
-from r3net.regions.region import Outline, Region, filled, window
-from r3net.timeline.background import Background, Plate
+from r3net.regions.region import Outline, Region, filled, scaled, window
+from r3net.timeline.background import Background, Plate, without_passers
 from r3net.timeline.difference import Tolerance, grown, largest, padded, plainly_same
 from r3net.timeline.thing import (
     ALIKE,
@@ -27,12 +28,11 @@ from r3net.timeline.thing import (
 )
 from r3net.timeline.track import Track
 from r3net.timeline.tracker import ESTABLISHED_SECONDS, Tracker
-from r3net.timeline.verifier import CLEAR, TrackVerifier
+from r3net.timeline.verifier import CLEAR, TrackVerifier, shot_of
 
 IDLE_SECONDS = 2.0  # between close looks at a scene in which nothing happens
 RESTING_SECONDS, LOST_SECONDS, FLICKER_SECONDS = 2.0, 2.0, 10.0
 MOST_LOOKS, MOST_MOVING, MOST_RESTING, HISTORY = 3, 40, 500, 120
-PEOPLE = ("person", "people", "man", "woman", "child")  # who may stand still, but are not left behind
 
 
 def _direction(region: Region, presence: float) -> str:
@@ -50,8 +50,12 @@ class Watcher:
         verifier: TrackVerifier,
         tolerance: Tolerance,
         keep: Callable[[bytes], str],
+        opening: Sequence[Frame] = (),
     ) -> None:
-        """`pixels` are the small frame's bytes. `keep` stores a thumbnail, and gives its name."""
+        """`pixels` are the small frame's bytes. `keep` stores a thumbnail, and gives its name.
+
+        `opening` has a video's first few sampled frames.
+        """
         self.verifier, self.keep, self.frame, self.step, self.size = verifier, keep, first, 0.0, verifier.size
         self.background, self.tracker = Background(Plate(first), pixels.astype(np.float32), tolerance), Tracker()
         self.resting: list[TrackedThing] = []
@@ -59,16 +63,23 @@ class Watcher:
         self.recent: deque[tuple[TrackedThing, Track]] = deque(maxlen=MOST_MOVING)  # those that ended last
         self.history: deque[tuple[Moment, np.ndarray]] = deque(maxlen=HISTORY)
         self.learned, self.last_seen = first.moment.seconds, pixels  # of the last frame that was looked at closely
+        self.others: list[tuple[Moment, Region]] = []  # changes of things that neither came nor went
+        self.earlier = first  # the frame before this one
+        self.is_following = True  # whether pixels told the things in this frame, and not the model
         self.crowded = 0  # frames with more blobs than are followed
         if verifier.has_normal:
-            normal = verifier.ask(Plate(first), first).said.pictures()[0]
-            self.background = Background(Plate(normal), np.asarray(normal.resize(self.size), np.float32), tolerance)
+            empty: Image.Image | None = verifier.ask(Plate(first), first).said.pictures()[0]
+        else:
+            empty = without_passers(opening, self.size, tolerance.floor) if opening else None
+        if empty:
+            small = np.asarray(empty.resize(self.size, Image.Resampling.BOX), np.float32)
+            self.background = Background(Plate(empty), small, tolerance)
         self.difference = self.background.compare(pixels.astype(np.float32), self._held())
-        if verifier.has_normal:
-            self._ask_model(is_upset=True)
+        if empty:
+            self._ask_model(is_upset=True) if verifier.has_normal else self._find_in_pixels()
             for thing in self.tracker.things:
-                thing.start = None
-            self._learn(np.inf)
+                thing.start, thing.path = None, {0.0: scaled(thing.outline.box, self.size, first.size)}
+            self._learn(np.inf if verifier.has_normal else 0)
 
     def see(self, frame: Frame, pixels: np.ndarray) -> None:
         is_due = frame.moment.seconds - self.learned >= IDLE_SECONDS or not frame.is_plain
@@ -80,12 +91,13 @@ class Watcher:
         if is_upset and not frame.is_sampled:
             return
         self.frame, self.difference, self.step = frame, difference, frame.moment.seconds - last.moment.seconds
-        self.last_seen = pixels
+        self.last_seen, self.earlier = pixels, last
         if stirred := [thing for thing in self.resting if not is_upset and self._stirs(thing)]:
             for thing in reversed(stirred):
                 self._wake(thing, last.moment.seconds)
             self.difference = self.background.compare(difference.pixels, self._held())
         is_sparse = self.step > SPARSE_SECONDS or not frame.is_plain
+        self.is_following = not (is_sparse or is_upset)
         if is_sparse:
             self._find_in_still(is_upset)
         elif is_upset:
@@ -93,6 +105,8 @@ class Watcher:
         else:
             self._find_in_pixels()
         for thing in list(self.tracker.things):
+            if thing.blob and frame.is_sampled:
+                thing.path[frame.moment.seconds] = scaled(thing.box.tolist(), self.size, frame.size)
             if not thing.blob and (is_sparse or frame.moment.seconds - thing.seen > LOST_SECONDS):
                 self._close(thing)
         self._learn(
@@ -125,7 +139,11 @@ class Watcher:
 
     def _follow(self, blobs: list[Outline]) -> list[TrackedThing]:
         self.crowded += len(blobs) > MOST_MOVING
-        return self.tracker.update(blobs[:MOST_MOVING], self.difference.pixels, self.frame.moment, self.step)
+        born = self.tracker.update(blobs[:MOST_MOVING], self.difference.pixels, self.frame.moment, self.step)
+        before = shot_of(self.earlier) if born else None
+        for thing in born:
+            thing.before = thing.before or before
+        return born
 
     def _find_in_pixels(self) -> None:
         now = self.frame.moment.seconds
@@ -183,6 +201,7 @@ class Watcher:
                 gone = TrackedThing(
                     outline, colours_of(outline, difference.expected), None, before, before, apart=np.inf
                 )
+                gone.before = shot_of(self.earlier)
                 self._confirm(gone, look, region, is_gone=True)
                 self.tracker.things.append(gone)  # one of the others may be it, in a new place
         self.crowded += len(self.verifier.ask(plate, frame).said.regions) > MOST_MOVING >= len(found)
@@ -243,11 +262,17 @@ class Watcher:
     def _confirm(self, thing: TrackedThing, look: Sighting, region: Region, is_gone: bool = False) -> None:
         is_named_now = region.label and not thing.label
         thing.labels[region.label] += 1
+        thing.vectors += self.verifier.glance(look, is_gone) if len(thing.vectors) < MOST_LOOKS else []
         if is_named_now or not thing.portrait:
-            thing.portrait = self.verifier.portrait(look, region, is_gone)
+            thing.portrait = self.verifier.portrait(look, thing.before, region, is_gone)
 
     def _judge(self, thing: TrackedThing) -> bool:
         """Whether the model takes it for a thing that came."""
+        if thing.has_travelled and thing.looks and not thing.is_judged:  # its motion shows it, if it also has a name
+            thing.vectors += [vectors for look in thing.looks for vectors in self.verifier.glance(look)]
+            if name := self.verifier.name(thing):
+                thing.labels[name.label] += 2
+                thing.portrait = self.verifier.portrait(thing.looks[0], thing.before)._replace(score=name.score)
         while thing.looks and not thing.is_judged:
             region = self.verifier.verify(look := thing.looks.pop(0))
             if region and (thing.has_travelled or _direction(region, look.presence) == "appeared"):
@@ -294,6 +319,8 @@ class Watcher:
             self._absorb(thing)
             if is_known or thing.has_travelled:
                 self._close(thing)
+            elif region:
+                self.others.append((thing.start or thing.end, region))
 
     def _depart(self, ghost: TrackedThing, look: Sighting, region: Region) -> None:
         """Something that was there from the first frame has gone: by itself, or in someone's hands."""
@@ -307,15 +334,17 @@ class Watcher:
             and gap(thing.origin, ghost.outline.box) < ghost.size / 2
             and unlikeness(thing.colours, was) < ALIKE
         ]
-        if heirs:
-            heir, track = max(heirs, key=lambda pair: pair[0].largest)
+        heir, track = max(heirs, key=lambda pair: pair[0].largest, default=(None, None))
+        if heir:
             heir.start = None
-            if track:
-                track.start = None
-        else:
-            ghost.start, ghost.end, ghost.looks, ghost.apart = None, self._since(ghost.outline), [], np.inf
-            self._confirm(ghost, look, region, is_gone=True)
-            self._close(ghost)
+        if track:
+            track.start = None
+            return
+        ghost.start, ghost.end, ghost.looks, ghost.apart = None, self._since(ghost.outline), [], np.inf
+        ghost.path, ghost.vectors, ghost.has_travelled = {}, [], False
+        self._confirm(ghost, look, region, is_gone=True)
+        if (own := self._close(ghost)) and heir:
+            heir.stand_in = own
 
     def _absorb(self, thing: TrackedThing) -> None:
         self.tracker.things.remove(thing)
@@ -326,14 +355,16 @@ class Watcher:
 
     def _lay(self, thing: TrackedThing) -> None:
         if self.frame.is_plain and not (thing.portrait and iou(thing.portrait.place, thing.outline.box) > 0.5):
-            thing.portrait = self.verifier.portrait(self._look(thing))
+            score = thing.portrait.score if thing.portrait else 0.0
+            thing.portrait = self.verifier.portrait(self._look(thing), thing.before)._replace(score=score)
+        thing.rested = self._since(thing.outline) if self.history else thing.start
         thing.looks, thing.anchor = [], None
         self._absorb(thing)
         self.resting.append(thing)
         if len(self.resting) > MOST_RESTING:
             self._close(self.resting[0])
 
-    def _close(self, thing: TrackedThing) -> None:
+    def _close(self, thing: TrackedThing) -> Track | None:
         is_resting, track = thing in self.resting, None
         for group in (group for group in (self.resting, self.tracker.things) if thing in group):
             group.remove(thing)
@@ -342,16 +373,16 @@ class Watcher:
             if not thing.has_travelled:
                 self.background.excuse(thing.outline, self.difference)
         elif not thing.parent and self._judge(thing) and thing.portrait:
-            is_left = is_resting and bool(thing.start) and (thing.label or "").lower() not in PEOPLE
-            names = list(map(self.keep, thing.portrait.pictures))
-            self.tracks.append(track := Track(thing.label, thing.start, thing.end, thing.portrait.box, is_left, names))
-        thing.looks, thing.portrait, thing.under, thing.anchor, thing.blob, thing.parent = (
-            [],
-            None,
-            None,
-            None,
-            None,
-            None,
-        )
-        if track:
+            label, is_wanted, is_person = self.verifier.labels(thing)
+            box, _, pictures, shown, score = thing.portrait
+            names = list(map(self.keep, pictures))
+            track = Track(label, thing.start, thing.end, box, names, shown, thing.path, score, is_person, is_wanted)
+            if is_resting and not is_person and (thing.start or thing.has_travelled):
+                track.left_at = max(filter(None, (thing.start, thing.rested)), key=lambda moment: moment.seconds)
+            if thing.stand_in:
+                thing.stand_in.is_wanted = False
+            self.tracks.append(track)
             self.recent.append((thing, track))
+        thing.looks, thing.vectors = [], []  # `recent` keeps the thing, but not its pictures
+        thing.portrait = thing.under = thing.anchor = thing.blob = thing.parent = thing.before = None
+        return track

@@ -21,6 +21,7 @@ LANDMARKS = ("building", "car", "truck", "boat", "airplane", "person", "swimming
 LIKELY, LIKELY_BROAD, SURE = 0.25, 0.5, 0.75  # shares: to give a name, a broad one, and of that name's a narrower one
 LIKELY_UNDIVIDED = 0.4
 SLOPE, BIAS = 0.45, 0.6  # Platt's scaling, from a share's log-odds to those that the claim is true
+MOVERS, MOVER_ODDS = (PERSON, "vehicle"), 5.0
 UNDIVIDED = (PERSON, "clutter", "lumber")  # their kinds only help to find them: no guess at age or sex
 
 
@@ -61,19 +62,19 @@ class Namer:
         self.new_vectors = [encoders.words(self.new, TEMPLATES)] if self.new else []
         self.words = [*self.broader, *self.new]
 
-    def _lineage(self, name: str) -> list[str]:
-        return [name, *self._lineage(self.broader.get(name, ""))] if name else []
+    def lineage(self, name: str) -> list[str]:
+        return [name, *self.lineage(self.broader.get(name, ""))] if name else []
 
     def family(self, name: str) -> str:
         """Gives the broadest plain name for it: "chair" for an armchair, and not "piece of furniture"."""
-        return next((one for one in reversed(self._lineage(name)) if one in self.grades), name)
+        return next((one for one in reversed(self.lineage(name)) if one in self.grades), name)
 
     @cached_property
     def members(self) -> dict[str, list[int]]:
         """Gives, for each name, the words that are it or a kind of it."""
         members: dict[str, list[int]] = {}
         for place, word in enumerate(self.words):
-            for name in self._lineage(word):
+            for name in self.lineage(word):
                 members.setdefault(name, []).append(place)
         return members
 
@@ -103,12 +104,21 @@ class Namer:
         """`other` is of the same place in the other picture. What shows there too has not come or gone."""
         shares = self.probabilities(vector if other is None else vector - CONTRAST * other)
         if self.look_for:  # one more car among cars is still what the user asked for
-            wanted = [float(shares[self.members[word]].sum()) for word in self.wanted]
-            return Name(self.look_for[np.argmax(wanted)], max(wanted)) if max(wanted) >= LIKELY else None
+            return self._wanted(shares)
         if other is not None:
             here, there = (np.bincount(self._families, self.probabilities(one)) for one in (vector, other))
             shares = shares * (1 - there / (here + 1e-12)).clip(0)[self._families]
         return self.choose(shares, grades)
+
+    def mover(self, vector: np.ndarray, other: np.ndarray) -> Name | None:
+        """Names a thing that was seen to move, which is most likely one that moves by itself."""
+        shares = self.probabilities(vector - CONTRAST * other)
+        shares[[place for name in MOVERS for place in self.members[name]]] *= MOVER_ODDS
+        return self._wanted(shares / shares.sum()) if self.look_for else self.choose(shares / shares.sum())
+
+    def _wanted(self, shares: np.ndarray) -> Name | None:
+        wanted = [float(shares[self.members[word]].sum()) for word in self.wanted]
+        return Name(self.look_for[np.argmax(wanted)], max(wanted)) if max(wanted) >= LIKELY else None
 
     def kept(self, before: np.ndarray, after: np.ndarray) -> Name | None:
         """Names what both vectors show."""
@@ -121,7 +131,7 @@ class Namer:
     def choose(self, shares: np.ndarray, grades: Sequence[str] = THINGS) -> Name | None:
         """Gives the name that the words' shares bear out."""
         likeliest = (self.words[place] for place in np.argsort(-shares)[:20])
-        candidates = {name for word in likeliest if self.grades.get(word) in grades for name in self._lineage(word)}
+        candidates = {name for word in likeliest if self.grades.get(word) in grades for name in self.lineage(word)}
         mass = {name: float(shares[self.members[name]].sum()) for name in sorted(candidates)}
         plain = [name for name in mass if name in self.grades]
         # Names such as "food" gather many small shares, so they are said only if no plain name is likely.

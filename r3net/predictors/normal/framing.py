@@ -71,7 +71,7 @@ def cell_count(size: Sequence[int], tile: int | None) -> int:
             least = math.ceil(TILE_CELLS * math.sqrt(size[0] * size[1] / MOST_CELLS))
             raise R3NetError(f"--tile {tile} cuts the normal images into too many tiles. Give at least {least}.")
         return max(cells, USUAL_CELLS)
-    by_shape, by_size = USUAL_CELLS * (max(size) / min(size) / 2) ** 2, size[0] * size[1] / TILE_CELLS**2
+    by_shape, by_size = USUAL_CELLS * (max(size) / min(size) / 3) ** 2, size[0] * size[1] / TILE_CELLS**2
     return round(max(USUAL_CELLS, min(by_shape, 2 * MOST_USUAL), min(by_size, MOST_USUAL)))
 
 

@@ -106,12 +106,12 @@ class Matcher:
 
     def __call__(self, cells: np.ndarray, without: int | None = None) -> Match:
         others = np.array([image for image in range(len(self.features)) if image != without])
-        distances, nearest = np.zeros((2, *self.grid), np.float32), []
+        by_cell, nearest = np.zeros((2, *self.grid), np.float32), []
         for window, match in self.parts:
             found = match(cells.reshape(*self.grid, -1)[window.whole], others)
-            distances[:, *window.core] = found.distances.reshape(2, *window.grid)[:, *window.inner]
+            by_cell[:, *window.core] = found.distances.reshape(2, *window.grid)[:, *window.inner]
             nearest.append(found.nearest)
-        distances = distances.reshape(2, -1)
+        distances = by_cell.reshape(2, -1)
         if self.parts[1:]:  # what is new to its own window may be usual in another
             doubtful = np.argsort(distances[0])[-MOST_DOUBTFUL:]
             own = cells[doubtful].astype(np.float32)
