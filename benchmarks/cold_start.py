@@ -1,4 +1,4 @@
-"""The general model's first sentence from a cold start, and how often its exports say what torch says."""
+"""The general model's first sentence from a cold start, and how often its exports say what it says."""
 
 import argparse
 import os
@@ -18,10 +18,10 @@ CAPTION = [sys.executable, "-P", "-c", "import sys; from pipeline.cli import mai
 
 def time_starts(pair: list[Path], exports: list[Path], baseline: Path | None, rounds: int) -> None:
     run = partial(subprocess.run, check=True, capture_output=True)
-    works = {"torch": partial(run, [*CAPTION, *pair])}
+    works = {"default": partial(run, [*CAPTION, *pair])}
     works |= {str(export): partial(run, [*CAPTION, *pair, "--model", export]) for export in exports}
     if baseline:
-        works = {"baseline": partial(works["torch"], env=os.environ | {"PYTHONPATH": str(baseline)})} | works
+        works = {"baseline": partial(works["default"], env=os.environ | {"PYTHONPATH": str(baseline)})} | works
     times = 1 / np.array(race(*((1, work) for work in works.values()), rounds=rounds))
     for name, own in zip(works, times, strict=True):
         print(f"{name}: {spread(own, 2)} s, ratio {spread(own / times[0], 2)}", flush=True)

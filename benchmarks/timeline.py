@@ -2,7 +2,7 @@
 
 A FOLDER has videos. The true tracks of NAME.mp4 are in NAME.txt, as MOTChallenge's lines of people, or in tracks.csv:
 clip, label, start and end in seconds, and perhaps left, top, right and bottom. An empty end is "still there".
-`… rival FOLDER…` scores OpenCV's MOG2 with ByteTrack, and needs the package `supervision`.
+`… rival FOLDER…` scores OpenCV's MOG2 with ByteTrack, and needs the package `trackers`.
 """
 
 import re
@@ -79,11 +79,12 @@ def ours(clip: Path, captioner: Captioner) -> tuple[list[Stay], float]:
 def rival(clip: Path, _: object) -> tuple[list[Stay], float]:
     """Sees every frame, at our size. Tracks of under a second are dropped."""
     import supervision
+    from trackers import ByteTrackTracker
 
     subtractor, paths = cv2.createBackgroundSubtractorMOG2(), defaultdict[int, dict[float, Sequence[float]]](dict)
     with av.open(clip) as file:
         rate = float(file.streams.video[0].average_rate or 1)
-        tracker = supervision.ByteTrack(lost_track_buffer=60, frame_rate=round(rate))
+        tracker = ByteTrackTracker(lost_track_buffer=60, frame_rate=rate)
         for number, frame in enumerate(file.decode(video=0)):
             scale = min(1, VIDEO_SIDE / frame.width)
             pixels = frame.to_ndarray(
@@ -93,10 +94,11 @@ def rival(clip: Path, _: object) -> tuple[list[Stay], float]:
             stats = cv2.connectedComponentsWithStats(cv2.morphologyEx(moving, cv2.MORPH_CLOSE, np.ones((7, 7))))[2][1:]
             kept = stats[stats[:, 4] >= 4e-4 * moving.size] / scale
             boxes = np.hstack([kept[:, :2], kept[:, :2] + kept[:, 2:4]])
-            found = tracker.update_with_detections(supervision.Detections(boxes, confidence=np.ones(len(boxes))))
+            found = tracker.update(supervision.Detections(boxes, confidence=np.ones(len(boxes))))
             for who, box in zip(found.tracker_id, found.xyxy, strict=True):
                 paths[who][number / rate] = box
-    return [Stay(None, min(one), max(one), one) for one in paths.values() if max(one) - min(one) >= 1], number / rate
+    confirmed = (path for who, path in paths.items() if who >= 0)
+    return [Stay(None, min(one), max(one), one) for one in confirmed if max(one) - min(one) >= 1], number / rate
 
 
 def _fits(true: Stay, found: Stay, length: float) -> bool:

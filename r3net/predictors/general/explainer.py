@@ -21,7 +21,7 @@ from r3net.regions.moves import PERSON, SAME_PERSON
 from r3net.regions.region import Region, painted
 
 TWINS = 0.8  # the cosine of DINOv2's features of things with one name
-MOST_CROPS = 5  # things, each seen in both images
+MOST_CROPS = 4  # things, each seen in both images
 MOSTLY = 0.5  # of an area
 
 
@@ -89,7 +89,10 @@ class Explainer:
             side = 1 - event.things[0].side if is_other else event.things[0].side
         elif (old or new) and not is_recoloured(*event.things):
             people = [name is not None and name.label == PERSON for name in (old, new)]
-            side = people.index(True) if sum(people) == 1 else None if old and new else int(not old)
+            if sum(people) == 1:
+                side = people.index(True)
+            elif not (old and new) and self._name(sides[bool(old)], SURFACES):
+                side = int(not old)
         names |= {thing: name for thing, name in zip(sides, (old, new), strict=True) if name}
         if side is None:
             names |= {thing: names[whole] for thing, whole in zip(event.things, sides, strict=True) if whole in names}
@@ -137,8 +140,12 @@ class Explainer:
         if (0, whole.box) in self.seen and not self.namer.look_for:
             same = self.namer.kept(self._look(whole, 0), self._look(whole, 1))
             was, now = (name or self._name(replace(whole, side=side), SURFACES) for side, name in enumerate((was, now)))
-        if was and now and was.label != now.label and not is_recoloured(old, new):
-            return Change("replaced", now.label, was.label, colour, label_score=min(was.score, now.score))
+        labels, named = (
+            [name.label if name else None for name in (now, was)],
+            [name.score for name in (now, was) if name],
+        )
+        if labels[0] != labels[1] and (all(labels) or not same) and not is_recoloured(old, new):
+            return Change("replaced", labels[0], labels[1], colour, label_score=min(named))
         name = same or (now or was if self.namer.look_for or (was and now) else None)
         label, score = (name.label, name.score) if name else (None, None)
         if had and colour and had != colour and (name or is_recoloured(old, new)) and label != PERSON:

@@ -20,9 +20,9 @@ from r3net.predictors.general.overhead import Land, is_from_above
 from r3net.predictors.general.pair import AlignedPair, resize
 from r3net.predictors.general.proposals import propose
 from r3net.predictors.general.scale import MAP_TILE
-from r3net.predictors.general.scorer import score
+from r3net.predictors.general.scorer import Odds, score
 from r3net.predictors.general.settings import GeneralSettings
-from r3net.predictors.general.surfaces import LEAST_AREA, Surfaces, recoloured
+from r3net.predictors.general.surfaces import Surfaces, is_beyond, recoloured
 from r3net.regions.region import Region, ranked
 from r3net.text.compose import CLOUD, none_changed
 
@@ -97,30 +97,31 @@ class GeneralPredictor(Predictor):
             self.frames.popitem(last=False)
         return frame
 
+    def _doubt(self, pair: AlignedPair, odds: Odds, land: Land | None) -> str | None:
+        """Says why a change can't be ruled out, should none be found."""
+        if 1 - pair.overlap.mean() > MOST_LOST:
+            return "the camera has moved too far"
+        if not (pair.has_drifted and land):
+            return "the two views differ too much to compare closely" if pair.has_drifted else None
+        unexplained = np.mean(odds.changed[resize(pair.shared, pair.fine) > 0.5] > NEARLY)
+        return "the land looks different, but that may be the season" if unexplained > MOST_UNEXPLAINED else None
+
     def _compare(self, pair: AlignedPair, size: tuple[int, int]) -> Prediction:
-        """SigLIP looks at the whole images only if the pair differs widely."""
+        """SigLIP looks at the whole images only if they differ more widely than the scorer's things explain."""
         has_drifted, new_colour = pair.has_drifted, recoloured(pair)
-        is_wide = has_drifted or new_colour.mean() >= LEAST_AREA
+        odds = None if has_drifted else score(gather(pair))
+        is_wide = not odds or is_beyond(new_colour, odds)
         land = Land(pair, self.namer) if self.is_map or (is_wide and is_from_above(pair, self.namer)) else None
         surfaces = Surfaces(pair, self.namer) if is_wide and not land else None
         if surfaces and has_drifted and self.aligns and pair.is_unrelated and surfaces.in_common < LEAST_IN_COMMON:
             return _unrelated(size)
-        odds = land.odds() if land and has_drifted else score(gather(pair))
+        odds = odds or (land.odds() if land else score(gather(pair)))
         compared, overlap, lost = resize(pair.shared, pair.fine) > 0.5, pair.overlap_mask, 1 - pair.overlap.mean()
         warning = f"The camera has moved, so {lost:.0%} of the after image is new to the view, and was not compared."
-        warnings = [warning] * bool(lost > 1 - LEAST_OVERLAP)
-        doubt = "the camera has moved too far" if lost > MOST_LOST else None
+        doubt, warnings = self._doubt(pair, odds, land), [warning] * bool(lost > 1 - LEAST_OVERLAP)
         if land and is_wide and land.cloud.any():
             compared, overlap = compared & ~land.cloud, overlap & (resize(land.cloud, pair.shape) < 0.5)
             doubt, warnings = CLOUD, [*warnings, "What is under cloud in either image was not compared."]
-        elif has_drifted and not doubt:
-            unexplained = np.mean(odds.changed[compared] > NEARLY)
-            doubt = (
-                "the land looks different, but that may be the season"
-                if land and unexplained > MOST_UNEXPLAINED
-                else None
-            )
-            doubt = doubt if land else "the two views differ too much to compare closely"
         found = []
         if is_wide and not self.namer.look_for:
             found = surfaces.find(new_colour, has_drifted) if surfaces else list(land.surfaces() if land else ())

@@ -13,9 +13,10 @@ from r3net.predictors.general.colours import colour_name, colour_shares
 from r3net.predictors.general.naming import SURFACES, THINGS, Name, Namer
 from r3net.predictors.general.pair import AlignedPair, resize
 from r3net.predictors.general.pixels import DARK
+from r3net.predictors.general.scorer import Odds
 from r3net.regions.change import Change
 
-LEAST_AREA = 0.04  # of the picture
+LEAST_AREA, MOST_THINGS = 0.04, 0.15  # of the picture
 MOST_LEFT = 0.3  # of a thing's area, that the other image may still show
 PRESENT = 0.4  # a name's share of a cell
 STEADY = 0.15  # of the cells: those whose hue changed least show the light's
@@ -43,6 +44,12 @@ def recoloured(pair: AlignedPair) -> np.ndarray:
     gain = np.exp(np.median(ratios.mean(1)) + hues[shifts <= np.quantile(shifts, STEADY)].mean(0))
     was, now = (cv2.cvtColor(one.clip(0, 1), cv2.COLOR_RGB2Lab) for one in ((old + DARK) * gain - DARK, new))
     return pair.telling & (np.linalg.norm((now - was) * (LIGHTNESS, 1, 1), axis=2) > NEW_COLOUR)
+
+
+def is_beyond(new_colour: np.ndarray, odds: Odds) -> bool:
+    """Whether the new colours cover more than a few things would, or lie where the scorer found none."""
+    found = cv2.dilate(resize(odds.changed > 0, new_colour.shape), np.ones((3, 3))) > 0
+    return bool(new_colour.mean() >= MOST_THINGS or (new_colour & ~found).mean() >= LEAST_AREA)
 
 
 class Surfaces:

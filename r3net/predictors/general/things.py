@@ -16,7 +16,6 @@ from r3net.regions.moves import ALIKE, Appearance
 from r3net.regions.region import Corners, Outline, Region, components, painted, window
 
 LEAST_PART = 0.2  # of a patch; a smaller part is the rim of a larger one
-GAP, ONE_THING = FINE, 0.7  # fragments this near, whose features are this alike, are one thing
 LEAST_NAMED = 1.5 * FINE**2  # a smaller thing is a few pixels to SigLIP
 MOST_PARTED = 4
 MOST_COMPARED = 16  # things of each image; the others are only called gone or appeared
@@ -85,18 +84,6 @@ def _parts(pair: AlignedPair, odds: Odds, patch: np.ndarray, score: float) -> It
         yield Thing(pair, side, patch & (own == away.min(0)), score)
 
 
-def _joined(things: list[Thing]) -> list[Thing]:
-    whole: list[Thing] = []
-    for thing in things[:MOST_COMPARED]:
-        for place, other in enumerate(whole):
-            if thing.is_near(other, GAP) and thing.embedding @ other.embedding >= ONE_THING:
-                whole[place] = Thing(thing.pair, thing.side, thing.mask | other.mask, max(thing.score, other.score))
-                break
-        else:
-            whole.append(thing)
-    return whole + things[MOST_COMPARED:]
-
-
 def _parted(thing: Thing, others: list[Thing]) -> list[Thing]:
     """Things that touch are one patch. The other image may show them apart, and so tell which part is which."""
     pair = thing.pair
@@ -118,7 +105,7 @@ def find_things(pair: AlignedPair, odds: Odds, regions: Sequence[Region], size: 
     for region in regions:
         things += _parts(pair, odds, painted([region.at(region.outline.scaled(size, fine))], fine), region.score)
     things.sort(key=lambda thing: -thing.weight)
-    sides = [_joined([thing for thing in things if thing.side == side]) for side in (0, 1)]
+    sides = [[thing for thing in things if thing.side == side] for side in (0, 1)]
     return [
         [part for thing in own[:MOST_PARTED] for part in _parted(thing, others[:MOST_PARTED])] + own[MOST_PARTED:]
         for own, others in (sides, sides[::-1])
