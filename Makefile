@@ -34,5 +34,8 @@ setup: .venv/installed
 	@$(PYTHON) -c 'import sys; sys.exit(0 if (3, 11, 4) <= sys.version_info < (3, 14) else \
 		f"r3net needs Python 3.11.4 to 3.13, as Luigi does, and this is {sys.version.split()[0]}. Try: make PYTHON=python3.13")'
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --constraint constraints.txt --editable ".[dev]"
+	$(BIN)/pip install --quiet --constraint constraints.txt uv
+	@# uv unpacks in parallel, and so takes a fraction of pip's time. It does not read pip's settings itself.
+	$(BIN)/uv pip install --python $(BIN)/python --system-certs --constraint constraints.txt --editable ".[dev]" \
+		--default-index "$${PIP_INDEX_URL:-$$($(BIN)/pip config get global.index-url 2>/dev/null || echo https://pypi.org/simple)}"
 	touch $@

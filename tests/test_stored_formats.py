@@ -143,6 +143,14 @@ def test_an_inspection_exports_own_files_open():
     bank = Bank.load(folder)
     assert (bank.names, bank.template.framing.grid, bank.template.side) == (["a.png", "b.png", "c.png"], (2, 2), 56)
     assert np.array_equal(bank.features, np.arange(96).reshape(3, 4, 8))
+    assert (bank.template.layer, bank.held_out.shape) == (7, (3, 2, 4))
+
+
+def test_an_inspection_bank_of_format_2_keeps_its_layer_and_its_range():
+    """Its features are made up."""
+    bank = Bank.load(FOURTH / "normal")
+    assert (bank.template.layer, bank.template.stretch, bank.names) == (9, (100, 900), ["a.png", "b.png", "c.png"])
+    assert np.array_equal(bank.held_out, np.ones((3, 2, 4)))
 
 
 @pytest.mark.parametrize("kind", ["model", "export"])

@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import threading
 from collections.abc import Callable
 from functools import lru_cache
@@ -14,10 +15,11 @@ from werkzeug.exceptions import HTTPException
 from pipeline.pages import drawing, fields, templates
 from pipeline.pages.about import describe_model
 from pipeline.pages.worker import Abandoned, Check, Result, Worker, stoppable
-from r3net import Caption, Captioner
+from r3net import Caption, Captioner, __version__
 from r3net.artifacts.errors import R3NetError, describe
 from r3net.io.pictures.sources import Content
 from r3net.io.scene import Scene
+from r3net.predictors.general.predictor import GeneralPredictor
 
 UPLOAD_BYTES = 200_000_000
 SWEPT_PIXELS = 25_000_000  # a sweep has a mask for each stop, so a larger scene is compared at one stop at a time
@@ -39,10 +41,17 @@ def _in_turn(worker: Worker, work: Callable[[flask.Request, Check], Result]) -> 
     return worker.run(read_and_work, request.environ.get("waitress.client_disconnected", bool))
 
 
-def _line(images: Images, said: Caption, warnings: list[str]) -> str:
-    """That of `r3net caption --json`."""
+def _settings(captioner: Captioner, sensitivity: float) -> dict[str, Any]:
+    """Gives what the page can set. A zone's file goes by its name alone, since its path is the server's business."""
+    zones = [os.path.basename(zone) for zone in captioner.controls.ignore]
+    names = captioner.predict.namer.look_for if isinstance(captioner.predict, GeneralPredictor) else ()
+    return {"r3net": __version__, "sensitivity": sensitivity, "ignore": zones, "look_for": names}
+
+
+def _line(images: Images, said: Caption, warnings: list[str], **more: Any) -> str:
+    """Gives the line of `r3net caption --json`."""
     line = {"before": images[0] and images[0].name, "after": images[1].name, **said.to_dict(in_full=True)}
-    return json.dumps(line | {"warnings": said.warnings + warnings})
+    return json.dumps(line | {"warnings": said.warnings + warnings} | more)
 
 
 def _for_page(captioner: Captioner, images: Images, stops: list[float], check: Check) -> dict[str, Any]:
@@ -53,7 +62,8 @@ def _for_page(captioner: Captioner, images: Images, stops: list[float], check: C
         answer: dict[str, Any] = {"stops": [], "can_sweep": can_sweep}
         for stop, said in zip(stops, captioner.run(scene, stops), strict=True):
             check()
-            answer["stops"].append({"sensitivity": stop, "json": _line(images, said, []), **drawing.drawn(said, scene)})
+            line = _line(images, said, [], settings=_settings(captioner, stop))
+            answer["stops"].append({"sensitivity": stop, "json": line, **drawing.drawn(said, scene)})
         if len(stops) == 1:
             answer["stops"][0]["files"] = drawing.downloads(said, scene)
             pictures = scene.preview(drawing.SIDE)[:2] if images[0] else said.pictures(drawing.SIDE)

@@ -71,6 +71,6 @@ def unknown(request: Request) -> list[str]:
     """Warnings, not errors: a program may have sent fields of its own since before there were controls."""
     return [
         f'The field "{name[:LONGEST_NAME]}" was not used. The controls are {", ".join(CONTROLS)}.'
-        for name in request.values
+        for name in (*request.values, *(name for name in request.files if name not in ("before", "after", "image")))
         if name not in CONTROLS
     ]

@@ -12,7 +12,7 @@ let comparison = null; // of these images, zones and names: its results by sensi
 let remark = "";
 
 const sensitivity = () => STOPS[byId("sensitivity").value];
-const sentence = (error) => error.message.replace(/\.?$/, ".");
+const sentence = (error) => inPageWords(error.message.replace(/\.?$/, "."));
 const inPixels = (zone) => zone.map((share, edge) => Math.round(share * slots.after.image.size[edge % 2])).join(",");
 
 // It gives the request, whose `answer` never comes once it is aborted.
@@ -237,6 +237,7 @@ for (const side of FIGURES) {
   });
   part(side, "img").addEventListener("load", ({ target }) => target.parentElement.style.setProperty("--shape", target.naturalWidth / target.naturalHeight));
   part(side, ".stage").addEventListener("pointerdown", drawZone);
+  part(side, ".window").addEventListener("scroll", ({ target }) => part(FIGURES.find((other) => other !== side), ".window").scrollTo(target.scrollLeft, target.scrollTop));
 }
 for (const name of ["dragover", "dragleave", "drop"]) {
   addEventListener(name, (event) => {
@@ -265,6 +266,13 @@ byId("swap").addEventListener("click", () => {
 byId("overlay").addEventListener("click", ({ target }) => {
   target.setAttribute("aria-pressed", target.getAttribute("aria-pressed") === "false");
   showPictures();
+});
+byId("zoom").addEventListener("click", ({ target }) => {
+  const zoom = { 1: 2, 2: 4, 4: 1 }[byId("pictures").style.getPropertyValue("--zoom") || 1];
+  target.textContent = `Zoom: ${zoom}×`;
+  byId("pictures").style.setProperty("--zoom", zoom);
+  byId("pictures").classList.toggle("zoomed", zoom > 1);
+  for (const view of document.querySelectorAll(".window")) view.scrollTo((view.scrollWidth - view.clientWidth) / 2, (view.scrollHeight - view.clientHeight) / 2);
 });
 byId("fade").addEventListener("input", ({ target }) => byId("pictures").style.setProperty("--fade", target.value / 100));
 byId("outlines").addEventListener("input", ({ target }) => byId("pictures").classList.toggle("bare", !target.checked));

@@ -3,10 +3,17 @@ const byId = (id) => document.getElementById(id);
 const part = (side, selector) => byId(side).querySelector(selector);
 const count = (number) => number.toLocaleString("en");
 const FIGURES = ["before", "after"];
-const LABELLED = 8; // with more changes, the tags show only their numbers
+const LABELLED = 8; // with more changes, the tags show only their numbers, and the later ones only once zoomed in
 
 function say(id, text) {
   Object.assign(byId(id), { textContent: text, hidden: !text });
+}
+
+// The library's messages name flags. Some are controls here, and the others are given when the server starts.
+function inPageWords(text) {
+  const controls = { "--look-for": "“Look for”", "--sensitivity": "“Sensitivity”", "--ignore": "the ignored zones" };
+  const named = text.replace(/(?<=^|\s)--[a-z-]+/g, (flag) => controls[flag] ?? flag);
+  return /(^|\s)--[a-z]/.test(named) ? `${named} (Flags go after “r3net serve”, when you start it.)` : named;
 }
 
 function element(tag, textContent, properties = {}) {
@@ -33,6 +40,7 @@ function outlineOf(svg, { number, path }, change, side) {
 
 function tagOf({ number, box: [left, top, right] }, change, [width, height], side) {
   const tag = belongingTo(element("span", number, { className: "tag" }), number, change);
+  tag.classList.toggle("minor", number > LABELLED);
   const name = side === "before" && change.kind === "replaced" ? change.was : change.label;
   tag.append(element("span", ` ${[name, change.kind].filter(Boolean).join(" ")}`));
   tag.style.cssText = `${left < width / 2 ? `left:${100 * left / width}%` : `right:${100 - 100 * right / width}%`};top:max(0px, ${100 * top / height}% - 24px)`;
@@ -57,14 +65,15 @@ function rowOf(change, place) {
   return row;
 }
 
-function factsOf({ changed, change_probability: chance, score, compared }) {
+function factsOf({ changed, change_probability: chance, score, compared, threshold, totals }) {
   const percent = Math.min(99, Math.max(1, Math.round(100 * chance)));
   let strength = `Probability that something changed: ${percent}%.`;
-  if (chance === null) strength = `Score: ${score.toFixed(2)}.`;
+  if (chance === null) strength = `Score: ${score.toFixed(2)}${threshold ? `, where a part is rejected from ${threshold.toFixed(2)}` : ""}.`;
   else if (chance >= 0.5 && !changed) strength = `Unsure: the model gives a change a probability of ${percent}%, but marks none at these settings. A higher sensitivity may show where.`;
   else if (chance < 0.5 && changed) strength = `Unsure: the model marks a change, but gives it a probability of only ${percent}%.`;
   const share = compared < 0.01 ? "Under 1" : Math.min(99, Math.round(100 * compared));
-  return `${strength} ${compared < 1 ? `${share}% of the image was compared. The rest is shaded.` : "All of the image was compared."}`;
+  const area = totals ? ` Changed area: ${totals.changed_m2 < 1e4 ? `${count(Math.round(totals.changed_m2))} m²` : `${count(Math.round(totals.changed_m2 / 100) / 100)} ha`}.` : "";
+  return `${strength}${area} ${compared < 1 ? `${share}% of the image was compared. The rest is shaded.` : "All of the image was compared."}`;
 }
 
 function showResult({ json, sides, numbered, undrawn }) {
@@ -75,7 +84,7 @@ function showResult({ json, sides, numbered, undrawn }) {
   say("caption", said.caption);
   say("facts", factsOf(said));
   byId("copy").textContent = "Copy";
-  byId("warnings").replaceChildren(...said.warnings.map((text) => element("li", text)));
+  byId("warnings").replaceChildren(...said.warnings.map((text) => element("li", inPageWords(text))));
   byId("warnings").hidden = !said.warnings.length;
   byId("changes").tBodies[0].replaceChildren(...said.changes.slice(0, numbered).map(rowOf));
   byId("changes").hidden = !said.changes.length;

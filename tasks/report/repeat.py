@@ -1,5 +1,7 @@
 """How to repeat a run. Paths, devices and versions are in no key, so this joins the report as it is published."""
 
+import os
+import shlex
 from html import escape
 from pathlib import Path
 
@@ -22,7 +24,9 @@ def say_how_to_repeat(folder: Path) -> None:
             devices.setdefault(stage, {})[f"{notes['device']}, in {notes['precision']}"] = None
         for library, version in (manifest["versions"] or {}).items():
             versions.setdefault(library, {})[version] = None
-    section = f"<pre><code>{escape(read_run(folder)['command'])}</code></pre>"
+    # The command's paths are as they were typed, from the folder that is publishing this.
+    lines = f"cd {shlex.quote(os.getcwd())}\n{read_run(folder)['command']}"
+    section = f"<pre><code>{escape(lines)}</code></pre>"
     for title, rows in {"Device and precision": devices, "Versions": versions}.items():
         section += f"<h3>{title}</h3>" + _listed({name: " and ".join(values) for name, values in rows.items()})
     page = (folder / REPORT).read_bytes()

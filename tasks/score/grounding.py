@@ -1,7 +1,7 @@
 """Whether captions look at their images, which CIDEr alone does not show: it rewards one safe sentence."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -15,6 +15,7 @@ SIDES = {"left": (0, 0), "right": (0, 1), "top": (1, 0), "upper": (1, 0), "botto
 NUMBERS = "one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen seventeen"
 AMOUNTS = {word: count for count, word in enumerate(f"{NUMBERS} eighteen nineteen twenty".split(), 1)} | {"single": 1}
 NOT_COUNTED = re.compile(r"(?:row|line|side|end|image|scene|picture|photo|place|corner|group|of)s?|")  # after a number
+UNMARKED = re.compile(r"(?:road|street|path|crossroad|tree|lake|pond|pool)s?")
 
 Extent = tuple[int, float, float]  # how many regions, and the shares of the changed area in the right and lower halves
 
@@ -41,12 +42,16 @@ def _words(caption: str) -> list[str]:
     return re.findall(r"[^\W_]+", caption.lower())
 
 
-def _amount_fits(words: list[str], count: int) -> bool | None:
-    """Exact numbers alone are judged: one of them, or their sum with the things that have an article."""
+def _amount_fits(words: list[str], count: int, marked: Collection[str | None] = ()) -> bool | None:
+    """Exact numbers alone are judged: one of them, or their sum with the things that have an article.
+
+    A number of things that masks seldom mark, such as roads, is judged only if those are among the `marked` labels.
+    """
     stated = [
         (AMOUNTS.get(word) or int(word), following)
-        for word, following in pairwise([*words, ""])
+        for word, following, third in zip(words, [*words[1:], ""], [*words[2:], "", ""], strict=False)
         if (word in AMOUNTS or re.fullmatch("[0-9]{1,6}", word)) and not NOT_COUNTED.fullmatch(following)
+        if not any(UNMARKED.fullmatch(noun) and noun.removesuffix("s") not in marked for noun in (following, third))
     ]
     if totals := [number for number, noun in stated if noun in ("change", "changes")]:
         return totals[0] == count
@@ -75,7 +80,7 @@ def judge_words(caption: str, truth: Labelled) -> dict[str, bool]:
     sides = [SIDES[word] for word in words if word in SIDES and not re.search(r"\bmoved\b|\bto the \w+ of\b", caption)]
     if sides:
         verdicts["place"] = all((far[:, axis] >= 0 if is_far else far[:, axis] <= 0).any() for axis, is_far in sides)
-    if (fits := _amount_fits(words, len(truth.boxes))) is not None:
+    if (fits := _amount_fits(words, len(truth.boxes), {box[4] for box in truth.boxes})) is not None:
         verdicts["amount"] = fits
     return verdicts
 

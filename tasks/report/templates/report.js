@@ -182,3 +182,9 @@ addEventListener("pageshow", () => { // by now, a browser has restored the contr
   byId("controls").querySelectorAll("[type=checkbox]").forEach(showLayer);
   show(Number(byId("page").value));
 });
+
+// On a phone each row of a wide table wraps, so each number needs its column's name.
+for (const table of document.querySelectorAll(".wide table")) {
+  const names = [...table.rows[0].cells].map((cell) => cell.textContent.trim());
+  for (const cell of table.querySelectorAll("td")) cell.dataset.name = names[cell.cellIndex] ?? "";
+}
