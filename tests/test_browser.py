@@ -111,8 +111,7 @@ def test_a_poor_report_says_so_and_its_cards_explain_themselves(mixed, page):
     expect(page.locator("#verdict")).to_contain_text("It does worst on the type “dug”")
     expect(page.locator("#warnings code")).to_have_text(["group"])
     assert "<code>" not in page.inner_text("body")
-    cider = page.locator("#scores th", has_text="CIDEr").bounding_box()
-    assert cider["x"] + cider["width"] <= page.viewport_size["width"]
+    assert page.locator(".wide").first.evaluate("table => table.scrollWidth <= table.clientWidth")
     expect(card(page, "half").locator(".label")).to_have_text(["Before", "After", "The model says", "References"])
     expect(card(page, "half").locator(".key i")).to_have_text(["1 found", "1 missed"])
     expect(card(page, "three").locator(".reason")).to_contain_text("wrong number")

@@ -79,6 +79,7 @@ def test_misses_and_false_alarms_need_both_kinds_of_pair():
         ("a house at the bottom", {"place": False}),
         ("some houses appear on the two sides", {}),
         ("two rows of houses", {}),
+        ("three winding roads are built", {}),
         ("a shed is gone, and one house appeared", {"amount": True}),
         ("three changes: two spurs at the top left, and one more", {"amount": False, "place": True}),
         ("the mug moved to the right of the plate", {}),

@@ -221,6 +221,11 @@ def test_rasters_show_their_warnings_and_offer_map_files(address, page, tmp_path
     assert_pictures_show(page, "#after img")
     assert json.loads(download(page, "GeoJSON")[1])["features"][0]["properties"]["area_m2"] == pytest.approx(900, 0.01)
     assert download(page, "Mask as GeoTIFF")[1].startswith(b"II")
+    assert json.loads(download(page, "JSON")[1])["settings"]["sensitivity"] == 0.5
+    expect(page.locator("#facts")).to_contain_text(re.compile(r"Changed area: [\d,]+ m²"))
+    width = page.locator("#after .stage").bounding_box()["width"]
+    page.click("#zoom")
+    assert page.locator("#after .stage").bounding_box()["width"] == pytest.approx(2 * width, rel=0.05)
 
 
 @on("phone")

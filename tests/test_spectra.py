@@ -153,3 +153,16 @@ def test_the_general_model_leaves_a_shift_alone_if_it_is_told_not_to_align(tmp_p
     for align in ("auto", "none"):
         said = Captioner.load(align=align).caption(*paths)
         assert any("out of register" in warning for warning in said.warnings) == (align == "auto")
+
+
+@pytest.mark.parametrize(("now", "told"), [((30, 20, 5), "water appeared"), ((90, 110, 120), "vegetation is gone")])
+def test_named_bands_give_a_region_its_label(tmp_path, now, told):
+    before = GROUND[:3] / 10 + np.reshape((50, 40, 160), (3, 1, 1))
+    after = np.where(FIELD, np.reshape(now, (3, 1, 1)), before) + np.random.default_rng(0).normal(0, 1, before.shape)
+    files = [
+        write_raster(tmp_path / f"{n}.tif", np.float32(one), transform=COARSE) for n, one in enumerate((before, after))
+    ]
+    for path in files:
+        with rasterio.open(path, "r+") as file:
+            file.descriptions = ("green", "red", "nir")
+    assert Captioner(Objects(), SceneSettings()).caption(*files).text.startswith(told)
