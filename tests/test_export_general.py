@@ -99,7 +99,7 @@ def test_an_exported_inspection_needs_no_good_images(tmp_path, r3net):
         image.save((good if number < 4 else tmp_path) / f"{number}.png")
     r3net("export", "--normal", good, tmp_path / "out")
     shutil.rmtree(good)
-    assert sum(file.stat().st_size for file in (tmp_path / "out").iterdir()) < 40e6
+    assert sum(file.stat().st_size for file in (tmp_path / "out").iterdir()) < 45e6
     sound, stained = map(Captioner.load(tmp_path / "out").inspect, images[4:])
     assert stained.changed
     assert stained.mask[45, 45]

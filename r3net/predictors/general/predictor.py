@@ -31,7 +31,7 @@ BATCH = 8
 LEAST_OVERLAP = 0.9  # less is warned of
 MOST_LOST = 0.25  # of the view: with more, "no change" would say too little of the scene
 NEARLY, MOST_UNEXPLAINED = -3.0, 0.05  # log-odds, and the share of the land that may reach them
-LEAST_IN_COMMON = 0.25
+LEAST_IN_COMMON = 0.35  # the share of two pictures under the same names, from which they may be of one place
 UNRELATED = "the images don't show the same place"
 
 

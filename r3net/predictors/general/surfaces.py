@@ -64,7 +64,7 @@ class Surfaces:
     @property
     def in_common(self) -> float:
         """The share of the two pictures that goes by the same names."""
-        families = {self.namer.family(word) for word in self.namer.words}
+        families = {self.namer.family(word) for word, grade in self.namer.grades.items() if grade != "nothing"}
         return sum(self.areas[:, self.namer.members[family]].sum(1).min() for family in families)
 
     def _name(self, side: int, mask: np.ndarray, family: str) -> str:
