@@ -12,7 +12,7 @@ PEAK_CELLS = 8
 # Squared distances between unit vectors. Frames that hardly differ must not make a flicker a change.
 LEAST_TYPICAL, LONE_TYPICAL = 0.12, 0.4
 EVENNESS = 0.5  # of a typical peak, added to each place's usual distance, so that no place gets too touchy
-USUAL_SPREAD, USUAL_WEIGHT = 0.16, 20  # of good images' log scores, and for how many images that guess counts
+USUAL_SPREAD, USUAL_WEIGHT = 0.18, 20  # of good images' log scores, and for how many images that guess counts
 LEAST_ABOVE = 3  # good images that outscore the threshold, for it to be read off their scores
 WRONG_SPREADS, WRONG_RATIO, LEAST_TO_JUDGE = 3.0, 1.8, 4
 MOST_NAMED = 10
@@ -44,7 +44,8 @@ class LogScores(NamedTuple):
         logs = np.log(scores.clip(1e-3)) if len(scores) else np.zeros(1)
         own = (np.quantile(logs, 0.75) - np.median(logs)) / 0.6745  # the deviation of their upper half, were it normal
         spread = (len(scores) * own + USUAL_WEIGHT * USUAL_SPREAD) / (len(scores) + USUAL_WEIGHT)
-        return cls(float(np.median(logs)), float(spread), len(logs))
+        # A few images that are very alike were likely taken together, and the line will vary more.
+        return cls(float(np.median(logs)), max(float(spread), USUAL_SPREAD), len(logs))
 
     def _scale(self) -> tuple[float, float]:
         """A new image's log score follows Student's t, with these degrees of freedom and this scale."""
