@@ -1,7 +1,7 @@
 """`--normal` beside two rivals, on products in MVTec AD's layout: train/good/, and test/ with good/ and the defects.
 
 Each method gets 20 good images, and up to 50 good and 50 defective test images, all spread evenly over their folders.
-PatchCore needs a Python with anomalib.
+PatchCore needs a Python with anomalib, and MALLOC_MMAP_THRESHOLD_=131072, or choosing its coreset may fill the memory.
 """
 
 import argparse

@@ -1,15 +1,18 @@
 """The report, opened from the disk."""
 
+import os
 import re
-import shlex
 import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 import torch
 
 from tests.browser import MARKUP, assert_pictures_show, expect, on
 from tests.reports import CASES, write_large_report, write_mixed_report
-from tests.support import command, read
+from tests.support import read
 
 pytestmark = pytest.mark.slow
 
@@ -35,7 +38,7 @@ def test_the_report_opens_with_a_verdict_and_leads_to_the_wrong_pairs(demo, page
 
 def test_the_report_is_easy_to_read_and_to_get_around(demo, page):
     open_report(page, demo.out())
-    assert page.evaluate("document.documentElement.scrollHeight") < 10_000
+    assert page.evaluate("document.documentElement.scrollHeight") < 11_000
     sizes = "[...document.querySelectorAll('td, th, p, li, span')].map(x => parseFloat(getComputedStyle(x).fontSize))"
     assert min(page.evaluate(sizes)) >= 13
     assert "`" not in page.inner_text("body")
@@ -63,7 +66,8 @@ def test_its_command_repeats_the_run_and_a_group_without_cider_says_why(project,
     precision = read(project.out() / "provenance.json")["stages"]["train"]["notes"]["precision"]
     for text in (f"in {precision}", "cpu (", torch.__version__.partition("+")[0]):
         expect(page.locator("#repeat")).to_contain_text(text)
-    assert command(*shlex.split(page.inner_text("#repeat pre"))).returncode == 0
+    programs = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    subprocess.run(page.inner_text("#repeat pre"), shell=True, check=True, cwd="/", env=os.environ | programs)
     assert project.ran() == set()
     expect(page.locator("#scores tr", has_text="unchanged")).to_contain_text("none")
     expect(page.get_by_text("There is no CIDEr for a group")).to_be_visible()

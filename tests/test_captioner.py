@@ -43,7 +43,7 @@ def test_a_list_of_pairs_is_streamed_and_a_bad_row_costs_only_itself(learnt, mod
     assert list(line)[:4] == ["id", "before", "after", "caption"]
     assert set(list(line)[4:]) == {
         *("change_probability", "unfamiliar", "regions"),
-        *("changed", "score", "changes", "hidden", "compared", "warnings"),
+        *("changed", "verdict", "score", "changes", "hidden", "compared", "warnings"),
     }
     assert list(line.values())[:4] == ["train1", "train1_a.png", "train1_b.png", "a red square has appeared"]
 

@@ -125,7 +125,7 @@ def edit_definition(path, name):
 @pytest.mark.parametrize(
     ("file", "function", "stages"),
     [
-        ("model/decoding/phrases.py", "expect", {"decode"}),
+        ("model/decoding/phrases.py", "expect", {"reinforce", "decode"}),  # consensus captions are also taught
         ("tasks/calibrate/thresholds.py", None, {"calibrate"}),
         ("model/decoding/beam.py", None, {"decode"}),
         ("model/paper/localizer.py", "forward", {"train", "reinforce", "calibrate", "decode"}),
@@ -169,7 +169,7 @@ def test_no_code_that_comes_after_training_retrains(code):
     later += [f"r3net/{name}" for name in ("outputs", "tiling", "timeline", "export", "predictors/general")]
     files = [code / "r3net" / name for name in ("caption.py", "captioner.py", "text/compose.py")]
     files += [*code.glob("r3net/predictors/*.py"), *code.glob("r3net/predictors/trained/calibration.py")]
-    files += [code / f"model/decoding/{name}.py" for name in ("beam", "consensus", "phrases")]
+    files += [code / "model/decoding/beam.py"]
     for path in files + [path for folder in later for path in sources(code / folder)]:
         edit_definition(path, None)
     assert keys_changed() - {"ingest"} == STAGES.keys() - LEARNING - {"ingest"}

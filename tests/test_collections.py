@@ -52,5 +52,5 @@ def test_a_draft_is_coco_and_trains_as_it_is_and_once_corrected(marked, folders,
         image["file_name"] = f"images/0a1b2c3d-{image['file_name']}"
     corrected["categories"][0]["name"] = "stain"
     (project.data / "boxes.json").write_text(json.dumps(corrected))
-    project.run()
+    project.run(empty_images="unchanged")
     assert "stain" in read(project.out() / "model/config.json")["parts"]["regions"]["labels"]

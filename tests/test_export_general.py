@@ -86,7 +86,8 @@ def test_an_export_installs_small_and_captions_with_no_torch_and_no_telemetry(ex
     assert "needs torch" in run(*line).stderr
     Image.open(PAIR[1]).rotate(20).save(tmp_path / "turned.png")  # its black corners are looked at for a border
     assert run(*line[:3], "turned.png", "--model", exported).returncode == 0
-    assert not list(home.iterdir())  # onnxruntime's telemetry would keep an identifier there
+    kept = [path for path in home.rglob("*") if path.is_file()]  # onnxruntime's telemetry would keep an identifier
+    assert all(path.is_relative_to(home / ".cache/r3net") for path in kept)
 
 
 @slow

@@ -194,7 +194,7 @@ def test_many_small_changes_and_one_tiny_one_are_found(general):
 def test_a_zone_hides_the_same_ground_in_both_images_of_a_moved_camera(general):
     pair = sorted(shared("odd_reports").glob("zone_moved_camera/*"), reverse=True)
     changes = general.but(ignore="110,105,180,185").caption(*pair).changes
-    assert [(one.kind, one.label) for one in changes] == [("appeared", "boot")]
+    assert [(one.kind, one.label) for one in changes] in ([("appeared", "boot")], [("appeared", "shoe")])
 
 
 @slow

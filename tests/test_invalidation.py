@@ -160,8 +160,8 @@ def test_a_run_with_nothing_to_do_reads_no_image_and_no_shard(project, monkeypat
 
 def test_every_flag_is_in_a_key_or_declared_not_to_matter(finished):
     places = {"data_dir": str(finished.data), "workdir": str(finished.workdir)}
-    options = resolve({"dataset": "custom", "cider_steps": "1", **places})
-    steps = Plan(options, "score").steps.values()
+    given = [{"dataset": "custom", "cider_steps": "1", "variant": one} for one in ("transformer", "r3net_photo")]
+    steps = [step for flags in given for step in Plan(resolve(flags | places), "score").steps.values()]
     keyed = {name for step in steps for name in step.job.recipe.settings}
     assert keyed & FLAGS.keys() == FLAGS.keys() - {"options"} - {  # each option is a setting of its own
         field.name for kind in (RunSettings, Runtime) for field in fields(kind)

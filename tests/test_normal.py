@@ -13,7 +13,7 @@ from pipeline.pages.app import make_app
 from r3net import Captioner, R3NetError
 from r3net.predictors.general.encoders import Encoders
 from r3net.predictors.normal.calibration import NormalThresholds, peak
-from r3net.predictors.normal.matching import ALIKE, COVERING, EXPLAINING, Matcher, WindowMatcher
+from r3net.predictors.normal.matching import ALIKE, COVERING, EXPLAINING, Matcher, WindowMatcher, leave_one_out
 from r3net.registration.pose import Aligner
 from r3net.tasks.score.localisation import Localisation
 from r3net.text.compose import place_of
@@ -88,6 +88,25 @@ def test_what_lies_in_an_ignored_zone_affects_nothing(inspector):
     ImageDraw.Draw(covered := part(20)).rectangle((120, 140, 220, 230), "red")
     first, second = map(inspector.but(ignore="110,130,230,240").inspect, (part(20), covered))
     assert (second.changed, second.score) == (False, pytest.approx(first.score, abs=1e-3))
+
+
+def test_other_photographs_of_the_same_parts_do_not_lower_the_threshold():
+    rng = np.random.default_rng(0)
+    parts = rng.normal(0, 20, (20, 64, 32))
+    once, twice = (
+        leave_one_out(cells.astype(np.int8), (8, 8)).mean()
+        for cells in (parts, np.vstack([parts, parts + rng.normal(0, 5, parts.shape)]))
+    )
+    assert twice == pytest.approx(once, rel=0.1)
+
+
+def test_what_only_one_good_image_shows_passes_only_near_its_place():
+    rng = np.random.default_rng(0)
+    good, near, far = (rng.normal(0, 3, (count, 100, 32)).astype(np.int8) for count in (6, 1, 1))
+    good[0, 0] = near[0, 11] = far[0, 99] = 50
+    match = Matcher(good, (10, 10))
+    assert match(near[0]).distances[0, 11] == 0
+    assert match(far[0]).distances[0, 99] > 1
 
 
 def test_without_alignment_a_turned_part_is_a_change(good, tmp_path):

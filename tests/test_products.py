@@ -117,7 +117,7 @@ def test_a_file_for_each_band_is_one_image_to_caption_and_to_predict(tmp_path, r
     assert np.array_equal(survey.mask, Image.open(tmp_path / "mask.png"))
     assert f1(survey.mask.data > 0, folder) > 97
     overview = np.asarray(Image.open(survey.out / "overview.png"))[:, :1200].astype(int)
-    is_filled = np.abs(overview - 0.75 * np.array(COLOURS[0]) - 32).max(2) <= 33
+    is_filled = np.any([np.abs(overview - 0.75 * np.array(colour) - 32).max(2) <= 33 for colour in COLOURS[:2]], 0)
     assert is_filled[3::6, 3::6][survey.mask.data > 0].all()
 
 

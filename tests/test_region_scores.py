@@ -92,7 +92,10 @@ def test_a_stated_number_must_be_the_number_of_marked_regions(caption, verdicts)
 def test_words_of_place_and_numbers_are_scored_beside_the_references():
     captions = ["a house at the top-left", "two houses on the right", "many houses", "three roads"]
     found = agreement(captions, [["two at the bottom"]] * 4, [(1, 0.1, 0.2), (2, 0.3, 0.9), (3, 0.5, 0.9), (2, 0, 0)])
-    assert [(found[kind]["model"], found[kind]["captions"]) for kind in ("place", "amount")] == [(50, 2), (50, 2)]
+    assert [(found[kind]["model"], found[kind]["captions"]) for kind in ("place", "amount")] == [
+        (50, 2),
+        (100, 1),
+    ]  # not roads
     assert (found["place"]["references"], found["amount"]["references"]) == (50, 50)
 
 

@@ -22,7 +22,7 @@ def tensors_in(value: object) -> list[Tensor]:
     return [value] if isinstance(value, Tensor) else []
 
 
-class Recording(NamedTuple):
+class Capture(NamedTuple):
     graph: torch.cuda.CUDAGraph
     inputs: list[Tensor]
     output: Tensor
@@ -48,7 +48,7 @@ class Replayed(Generic[Input]):
     def __init__(self, work: Callable[[Input], Tensor]) -> None:
         self.work, self.is_capturable = work, True
         self.met: set[tuple[torch.Size, ...]] = set()
-        self.recordings: dict[tuple[torch.Size, ...], Recording] = {}
+        self.recordings: dict[tuple[torch.Size, ...], Capture] = {}
         self.pool = torch.cuda.graph_pool_handle()
 
     def _give_up(self, reason: str) -> None:
@@ -56,7 +56,7 @@ class Replayed(Generic[Input]):
         self.recordings.clear()
         print(tamed(f"train: the step can't be a CUDA graph, so it trains without one: {reason}"), file=sys.stderr)
 
-    def _record(self, value: Input) -> Recording:
+    def _record(self, value: Input) -> Capture:
         graph = torch.cuda.CUDAGraph()
         # Other threads go on loading batches. A capture that fails leaves its stream in use, so ours is put back.
         with (
@@ -64,7 +64,7 @@ class Replayed(Generic[Input]):
             torch.cuda.graph(graph, self.pool, capture_error_mode="thread_local"),
         ):
             output = self.work(value)
-        return Recording(graph, tensors_in(value), output)
+        return Capture(graph, tensors_in(value), output)
 
     def _rehearse(self, value: Input) -> Tensor:
         """The first call for a shape sets up the libraries, which a recording can't. It also shows what would fail."""

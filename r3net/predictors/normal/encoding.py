@@ -23,7 +23,7 @@ POOLING = 0.45  # cells: a Gaussian's deviation
 COLOUR = 0.016  # for one unit of CIELAB's a and b. DINOv2 alone hardly sees a stain
 UNIT = 127  # features are kept as bytes
 MOST_ZOOM = 2.0
-FADE = 21  # of the network's pixels
+FADE, SEAM = 21, 70  # of the network's pixels from a zone: its filling fades out, and the seam stops looking new
 
 
 class WorkingCopy(NamedTuple):
@@ -77,13 +77,10 @@ def _filled(pixels: np.ndarray, known: np.ndarray, anchor: np.ndarray) -> np.nda
     return (weights * pixels + (1 - weights) * (anchor + offset)).round().clip(0, 255).astype(np.uint8)
 
 
-def _faded(valid: np.ndarray) -> np.ndarray:
-    """Gives a weight from 0 at a zone's edge to 1 further in.
-
-    A sharp seam between the image and its filling would be a defect.
-    """
+def _faded(valid: np.ndarray, reach: int) -> np.ndarray:
+    """Gives a weight from 0 at a zone's edge to 1 further in."""
     away = cv2.distanceTransform(valid.view(np.uint8), cv2.DIST_L2, 3)
-    return (away / min(FADE, away.max() + 1e-6)).clip(0, 1)
+    return (away / min(reach, away.max() + 1e-6)).clip(0, 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,8 +129,7 @@ class Template:
         known, valid = (inside := self.framing.squeeze(reached)) >= 128, None
         if image.valid is not None:
             valid = self.framing.squeeze(warp_affine(image.valid * np.uint8(255), matrix, size, cv2.BORDER_REPLICATE))
-            valid = _faded(valid == 255)
-            known = known * valid
+            known, valid = known * _faded(valid == 255, FADE), _faded(valid == 255, SEAM)
         return Placed(
             pixels if known.min() == 1 else _filled(pixels, known, self.squeezed),
             image.valid,

@@ -4,6 +4,7 @@ The second is taken only from the few good images that are most like the whole, 
 A missing piece leaves only familiar ground, so their cells are also sought in the new image.
 """
 
+from collections.abc import Collection
 from functools import cached_property
 from typing import NamedTuple
 
@@ -21,11 +22,14 @@ BLOCK, SUMMARY_CHANNELS = 3, 32  # the first are chosen by blocks of so many cel
 NEAR, CLOSEST = 2, 3  # cells, and images
 MOST_DOUBTFUL = 256  # cells of an image, sought in all its windows
 WORST = 0.1  # of the cells: two images are as alike as these are
+TWIN = 0.7  # of the usual distance to the other images. Another photograph of the same part lies at about half
+MOST_TWINS = 0.1  # of the good images. More that are so alike are a kind of part, and new parts will be of it too
 
 
 class Match(NamedTuple):
     distances: np.ndarray  # (2, cells), squared: to the nearest anywhere, and near by in either direction
     nearest: int  # the most similar good image
+    twins: set[int]  # the good images that are far more like it, all over, than the rest
 
 
 def _by_worst(distances: np.ndarray) -> np.ndarray:
@@ -95,7 +99,11 @@ class WindowMatcher:
         else:
             distances = self.distances(cells, images)
         closest = _by_worst(distances[:, 1:].max(1))[:CLOSEST]
-        return Match(np.stack([distances[:, 0].min(0), distances[closest, 1:].min(0).max(0)]), int(images[closest[0]]))
+        # A look passes anywhere if two good images show it. What only one shows passes only near its place.
+        anywhere = np.sort(distances[:, 0], 0)[:2][-1].clip(max=distances[:, 1].min(0))
+        usual = np.median(distances[:, 1], 1)
+        twins = set(images[usual < TWIN * np.median(usual)].tolist())
+        return Match(np.stack([anywhere, distances[closest, 1:].min(0).max(0)]), int(images[closest[0]]), twins)
 
 
 class Matcher:
@@ -104,13 +112,14 @@ class Matcher:
         self.grid, self.features, cells = grid, features, features.reshape(len(features), *grid, -1)
         self.parts = [(window, WindowMatcher(cells[:, *window.whole])) for window in windows(grid)]
 
-    def __call__(self, cells: np.ndarray, without: int | None = None) -> Match:
-        others = np.array([image for image in range(len(self.features)) if image != without])
-        by_cell, nearest = np.zeros((2, *self.grid), np.float32), []
+    def __call__(self, cells: np.ndarray, without: Collection[int] = ()) -> Match:
+        others = np.array([image for image in range(len(self.features)) if image not in without])
+        by_cell, nearest, twins = np.zeros((2, *self.grid), np.float32), [], set[int]()
         for window, match in self.parts:
             found = match(cells.reshape(*self.grid, -1)[window.whole], others)
             by_cell[:, *window.core] = found.distances.reshape(2, *window.grid)[:, *window.inner]
             nearest.append(found.nearest)
+            twins |= found.twins
         distances = by_cell.reshape(2, -1)
         if self.parts[1:]:  # what is new to its own window may be usual in another
             doubtful = np.argsort(distances[0])[-MOST_DOUBTFUL:]
@@ -119,15 +128,20 @@ class Matcher:
                 other = self.features[image].astype(np.float32)
                 squares = np.square(own).sum(1) + (np.square(other).sum(1) - 2 * own @ other.T).min(1)
                 distances[0, doubtful] = np.minimum(distances[0, doubtful], squares / UNIT**2)
-        return Match(distances, max(nearest, key=nearest.count))
+        return Match(distances, max(nearest, key=nearest.count), twins)
+
+    def held_out(self, image: int) -> Match:
+        """Matches a good image as if it were a new part, of which there is no other photograph."""
+        found = self(self.features[image], {image})
+        if 0 < len(found.twins) <= MOST_TWINS * len(self.features):
+            return self(self.features[image], {image, *found.twins})
+        return found
 
 
 def leave_one_out(features: np.ndarray, grid: tuple[int, int]) -> np.ndarray:
     """(images, 2, cells): each one's distances to the others. Empty for one image."""
     if len(features) < 2:
         return np.zeros((0, 2, features.shape[1]), np.float32)
-    match, shown = (
-        Matcher(features, grid),
-        tqdm(features, "threshold", unit="image", delay=2, disable=None, leave=False),
-    )
-    return np.stack([match(cells, without=image).distances for image, cells in enumerate(shown)])
+    match = Matcher(features, grid)
+    shown = tqdm(range(len(features)), "threshold", unit="image", delay=2, disable=None, leave=False)
+    return np.stack([match.held_out(image).distances for image in shown])

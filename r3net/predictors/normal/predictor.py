@@ -120,7 +120,7 @@ class NormalPredictor(Predictor):
         names, without = bank.names, None
         if self.holds_out and len(names) > 1 and np.median(match.distances[1]) < SAME_IMAGE:
             names, without = names[: match.nearest] + names[match.nearest + 1 :], match.nearest
-            match = bank.match(cells, without)
+            match = bank.match(cells, {without})
         calibration = self.calibration(placed.valid, without)
         by_cell = calibration.strength(match.distances).reshape(placed.inside.shape) * placed.inside**2
         return by_cell, match.nearest, calibration, names
