@@ -1,6 +1,7 @@
 """Which code is in which stage's key."""
 
 import ast
+import inspect
 import re
 import shutil
 import sys
@@ -168,8 +169,10 @@ def test_no_code_that_comes_after_training_retrains(code):
     later = [*(f"tasks/{stage}" for stage in ("calibrate", "decode", "score", "report", "predict"))]
     later += [f"r3net/{name}" for name in ("outputs", "tiling", "timeline", "export", "predictors/general")]
     files = [code / "r3net" / name for name in ("caption.py", "captioner.py", "text/compose.py")]
-    files += [*code.glob("r3net/predictors/*.py"), *code.glob("r3net/predictors/trained/calibration.py")]
-    files += [code / "model/decoding/beam.py"]
+    files += [code / "model/decoding/beam.py", code / "r3net/predictors/trained/calibration.py"]
+    files += [path for path in code.glob("r3net/predictors/*.py") if path.stem != "postprocess"]
+    for method in ("__call__", "_verdict", "threshold"):  # teaching finds regions, but gives no verdict
+        edit_definition(code / "r3net/predictors/postprocess.py", method)
     for path in files + [path for folder in later for path in sources(code / folder)]:
         edit_definition(path, None)
     assert keys_changed() - {"ingest"} == STAGES.keys() - LEARNING - {"ingest"}
@@ -249,7 +252,8 @@ def test_every_function_that_a_stage_runs_is_in_its_key(tmp_path, monkeypatch):
 
     def watched(stage, function):
         def note(frame, event, _):
-            if event == "call" and frame.f_globals.get("__name__", "").startswith("r3net."):
+            is_function = frame.f_code.co_flags & inspect.CO_OPTIMIZED  # not the body of a class, run by an import
+            if event == "call" and is_function and frame.f_globals.get("__name__", "").startswith("r3net."):
                 called.setdefault(stage, set()).add((frame.f_globals["__name__"], frame.f_code.co_qualname))
 
         def traced(*arguments):

@@ -90,6 +90,13 @@ def test_what_lies_in_an_ignored_zone_affects_nothing(inspector):
     assert (second.changed, second.score) == (False, pytest.approx(first.score, abs=1e-3))
 
 
+def test_a_zone_that_shows_a_corner_of_the_part_still_aligns_it(inspector):
+    corner = inspector.but(only="0,0,200,300")
+    assert not any(corner.inspect(part(seed)).changed for seed in (20, 22, 25))
+    ImageDraw.Draw(stained := part(20)).ellipse((110, 210, 140, 235), (110, 70, 30))
+    assert corner.inspect(stained).changed
+
+
 def test_other_photographs_of_the_same_parts_do_not_lower_the_threshold():
     rng = np.random.default_rng(0)
     parts = rng.normal(0, 20, (20, 64, 32))

@@ -23,6 +23,18 @@ def _strongest(strength: np.ndarray) -> list[Region]:
     return blobs(np.where(numbers == numbers.flat[strength.argmax()], strength, -1), -1)
 
 
+def regions_above(
+    seen: Prediction, threshold: float, valid: np.ndarray | None = None, at_least_one: bool = False
+) -> list[Region]:
+    if seen.heatmap is None:
+        wanted = [one for one in seen.proposals if at_least_one or one.score > threshold]
+        regions = list(filter(None, (one.within(valid) for one in wanted)))
+        return [one for one in regions if one.score > threshold] or regions[:1]
+    strength = resized(seen.heatmap, seen.size) * (1 if valid is None else valid)
+    regions = blobs(strength, threshold, seen.least_area)
+    return _strongest(strength) if at_least_one and not regions and strength.any() else regions
+
+
 @dataclass(frozen=True)
 class PostProcessor:
     sensitivity: float = 0.5
@@ -49,14 +61,7 @@ class PostProcessor:
         return region.area >= self.least_pixels
 
     def regions(self, seen: Prediction, valid: np.ndarray | None = None, at_least_one: bool = False) -> list[Region]:
-        threshold = self.threshold(seen.threshold)
-        if seen.heatmap is None:
-            wanted = [one for one in seen.proposals if at_least_one or one.score > threshold]
-            regions = list(filter(None, (one.within(valid) for one in wanted)))
-            return [one for one in regions if one.score > threshold] or regions[:1]
-        strength = resized(seen.heatmap, seen.size) * (1 if valid is None else valid)
-        regions = blobs(strength, threshold, seen.least_area)
-        return _strongest(strength) if at_least_one and not regions and strength.any() else regions
+        return regions_above(seen, self.threshold(seen.threshold), valid, at_least_one)
 
     def _verdict(self, seen: Prediction) -> tuple[bool, Words | None]:
         """Whether the pair may have changed, if it has regions."""

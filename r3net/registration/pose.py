@@ -115,7 +115,10 @@ class Aligner:
         """
         unmoved = scaling(self.size, size_of(pixels))
         pose, zoom = max(((self.search(pixels, valid, zoom), zoom) for zoom in zooms), key=lambda one: one[0].fit)
-        if pose.fit < LEAST_FIT:
+        shown = 1.0  # a zone hides some of the anchor's edges, and the rest can fit only so well
+        if valid is not None:
+            shown -= self.unseen(warp_affine(valid * np.uint8(255), pose.matrix, self.size, cv2.BORDER_REPLICATE))
+        if pose.fit <= LEAST_FIT * shown**0.5:
             return unmoved
         fine = edges(pixels, valid, FINE / max(self.size) / zoom)
         inward, outward = scaling(size_of(self.fine), self.size), scaling(size_of(pixels), size_of(fine))

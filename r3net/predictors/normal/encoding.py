@@ -23,7 +23,7 @@ POOLING = 0.45  # cells: a Gaussian's deviation
 COLOUR = 0.016  # for one unit of CIELAB's a and b. DINOv2 alone hardly sees a stain
 UNIT = 127  # features are kept as bytes
 MOST_ZOOM = 2.0
-FADE, SEAM = 21, 70  # of the network's pixels from a zone: its filling fades out, and the seam stops looking new
+FADE, SEAM = 21, 56  # of the network's pixels from a zone: its filling fades out, and the seam stops looking new
 
 
 class WorkingCopy(NamedTuple):

@@ -7,7 +7,7 @@ import numpy as np
 
 from r3net.model.additions.region_shape import BOX_UNIT, FINE, RegionShape, Thresholds
 from r3net.predictors.base import Prediction
-from r3net.predictors.postprocess import PostProcessor
+from r3net.predictors.postprocess import regions_above
 from r3net.regions.matching import overlaps
 from r3net.regions.region import Outline, Region, resized, scaled, window
 
@@ -71,4 +71,4 @@ def as_prediction(maps: RegionMaps, size: tuple[int, int], labels: Sequence[str]
 
 
 def find_regions(maps: RegionMaps, size: tuple[int, int], labels: Sequence[str], limits: Thresholds) -> list[Region]:
-    return PostProcessor().regions(as_prediction(maps, size, labels, limits))
+    return regions_above(seen := as_prediction(maps, size, labels, limits), seen.threshold)
