@@ -171,7 +171,8 @@ def test_no_code_that_comes_after_training_retrains(code):
     files = [code / "r3net" / name for name in ("caption.py", "captioner.py", "text/compose.py")]
     files += [code / "model/decoding/beam.py", code / "r3net/predictors/trained/calibration.py"]
     files += [path for path in code.glob("r3net/predictors/*.py") if path.stem != "postprocess"]
-    for method in ("__call__", "_verdict", "threshold"):  # teaching finds regions, but gives no verdict
+    # Teaching finds regions, but needs nothing of the post-processor.
+    for method in ("of", "threshold", "noise_floor", "is_large_enough", "_verdict", "__call__"):
         edit_definition(code / "r3net/predictors/postprocess.py", method)
     for path in files + [path for folder in later for path in sources(code / folder)]:
         edit_definition(path, None)

@@ -60,9 +60,6 @@ class PostProcessor:
     def is_large_enough(self, region: Region) -> bool:
         return region.area >= self.least_pixels
 
-    def regions(self, seen: Prediction, valid: np.ndarray | None = None, at_least_one: bool = False) -> list[Region]:
-        return regions_above(seen, self.threshold(seen.threshold), valid, at_least_one)
-
     def _verdict(self, seen: Prediction) -> tuple[bool, Words | None]:
         """Whether the pair may have changed, if it has regions."""
         is_likely = seen.probability is not None and seen.probability >= self.threshold(0.5)
@@ -83,7 +80,7 @@ class PostProcessor:
         is_certain = seen.decided_by == "probability" or (
             seen.decided_by == "words" and (not words or words.text != "")
         )
-        regions = self.regions(seen, valid, is_certain) if may_differ else []
+        regions = regions_above(seen, self.threshold(seen.threshold), valid, is_certain) if may_differ else []
         detections = seen.explain(regions) if seen.explain and regions else Detections.of(regions)
         detections = detections.filtered(self.is_large_enough).within(valid)
         if detections and seen.words and seen.decided_by == "regions":

@@ -77,9 +77,8 @@ def _filled(pixels: np.ndarray, known: np.ndarray, anchor: np.ndarray) -> np.nda
     return (weights * pixels + (1 - weights) * (anchor + offset)).round().clip(0, 255).astype(np.uint8)
 
 
-def _faded(valid: np.ndarray, reach: int) -> np.ndarray:
-    """Gives a weight from 0 at a zone's edge to 1 further in."""
-    away = cv2.distanceTransform(valid.view(np.uint8), cv2.DIST_L2, 3)
+def _faded(away: np.ndarray, reach: int) -> np.ndarray:
+    """Turns the distance from a zone into a weight, from 0 at its edge to 1 further in."""
     return (away / min(reach, away.max() + 1e-6)).clip(0, 1)
 
 
@@ -129,7 +128,8 @@ class Template:
         known, valid = (inside := self.framing.squeeze(reached)) >= 128, None
         if image.valid is not None:
             valid = self.framing.squeeze(warp_affine(image.valid * np.uint8(255), matrix, size, cv2.BORDER_REPLICATE))
-            known, valid = known * _faded(valid == 255, FADE), _faded(valid == 255, SEAM)
+            away = cv2.distanceTransform((valid == 255).view(np.uint8), cv2.DIST_L2, 3)
+            known, valid = known * _faded(away, FADE), _faded(away, SEAM)
         return Placed(
             pixels if known.min() == 1 else _filled(pixels, known, self.squeezed),
             image.valid,
